@@ -1,0 +1,1 @@
+"""What the default method adds to the papers for real microscope images."""

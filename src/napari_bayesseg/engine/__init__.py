@@ -1,0 +1,1 @@
+"""Arithmetic over pixels: arrays in, arrays out."""

@@ -1,0 +1,1 @@
+"""The published methods, each in the terms of its paper."""

@@ -1,0 +1,29 @@
+"""One callback that both reports progress and cancels."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from .errors import Cancelled
+
+Callback = Callable[[float, str], object]
+"""``callback(fraction, stage)``. Returning ``False`` stops the work with `Cancelled`."""
+
+
+@dataclass(frozen=True)
+class Progress:
+    """A stretch of the user's progress bar. It is itself a valid `Callback`."""
+
+    callback: Callback | None = None
+    start: float = 0.0
+    stop: float = 1.0
+
+    def __call__(self, fraction: float, stage: str) -> None:
+        if self.callback is not None and self.callback(self._at(fraction), stage) is False:
+            raise Cancelled("The run was cancelled.")
+
+    def part(self, start: float, stop: float) -> "Progress":
+        """The stretch between two fractions of this one."""
+        return Progress(self.callback, self._at(start), self._at(stop))
+
+    def _at(self, fraction: float) -> float:
+        return self.start + fraction * (self.stop - self.start)
