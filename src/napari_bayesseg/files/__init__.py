@@ -1,0 +1,1 @@
+"""Reading microscope files, and writing labels, tables and pictures."""
