@@ -1,0 +1,1 @@
+"""From a mask to separate objects, and from objects to a table."""
