@@ -1,0 +1,166 @@
+"""Saving labels and tables. Every write is atomic."""
+
+import csv
+import io
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..errors import InputError
+from ..inputs.axes import arrange
+from ..inputs.image import MICROMETRE, Image, default_axes
+from ..progress import Callback, Progress
+from .atomic import PathLike, atomic_write
+from .container import calibration
+from .labels import Labels, is_ours
+
+# A spreadsheet runs a cell that starts with one of these as a formula.
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+# Enough digits for any measurement and for exact sums of 16-bit pixels, without rounding noise.
+_FLOAT_FORMAT = "%.12g"
+
+
+def write_labels(
+    labels: Any,
+    path: PathLike,
+    *,
+    axes: str | None = None,
+    spacing: Sequence[float] | None = None,
+    unit: str | None = None,
+    overwrite: bool = False,
+    progress: Callback | None = None,
+) -> Path:
+    """Save labels as OME-TIFF (``.ome.tif``) or as OME-Zarr with a pyramid (``.ome.zarr``).
+
+    Parameters
+    ----------
+    labels : Segmentation, or an integer or boolean array
+        A result brings its axes, pixel size and class names. A dask array is written chunk by
+        chunk, on the active cluster if there is one.
+    path : str or Path
+    axes : str, optional
+        Letters of ``TZYX``. They are written in that order, as both formats ask.
+    spacing : sequence of float, optional
+        Pixel size for each of Z, Y and X that is present, in the order of `axes`.
+    unit : str, optional
+        The unit of `spacing`. Micrometres, unless a result says otherwise.
+    overwrite : bool
+        Replace a file that is not labels saved earlier. By default that is refused, so that a slip
+        in a name cannot destroy an image.
+    progress : callable, optional
+    """
+    path = Path(path).expanduser().absolute()
+    if path.suffix.lower() not in (".tif", ".tiff", ".zarr"):
+        raise InputError(f"Labels cannot be saved as {path.name}. End it in .ome.tif or .ome.zarr.")
+    if not overwrite and _holds_data(path) and not is_ours(path):
+        raise InputError(
+            f"{path} exists and is not labels saved earlier, so it may be an image. Choose another "
+            "name, or pass overwrite=True."
+        )
+    prepared = _prepare(labels, axes, spacing, unit)
+    with atomic_write(path) as partial:
+        prepared.write(partial, Progress(progress))
+    return path
+
+
+def write_table(table: pd.DataFrame, path: PathLike) -> Path:
+    """Save a table as CSV, with no index, so that a spreadsheet shows its text as text."""
+    return write_csv([as_csv(table)], path)
+
+
+def as_csv(table: pd.DataFrame) -> str:
+    """The table as CSV. Text that a spreadsheet would run gets a leading apostrophe."""
+    words = table.select_dtypes(exclude=["number", "bool"])
+    guarded = table.copy(deep=False)
+    for name, column in words.items():
+        guarded[name] = column.astype(object).map(_as_text)
+    header = [_as_text(name) for name in table.columns]
+    return guarded.to_csv(
+        index=False, header=header, float_format=_FLOAT_FORMAT, lineterminator="\r\n"
+    )
+
+
+def write_csv(parts: Sequence[str], path: PathLike) -> Path:
+    """Join the rows of tables made by `as_csv` into one file. Their columns may differ."""
+    path = Path(path).expanduser()
+    if path.suffix.lower() != ".csv" and _holds_data(path):
+        raise InputError(f"{path} exists and is not a table. Choose a name that ends in .csv.")
+    headers = [next(csv.reader(io.StringIO(part, newline="")), []) for part in parts]
+    columns = _merged(headers)
+    # Excel needs a byte-order mark to show accents, and some other programs trip over one.
+    encoding = "utf-8" if all(part.isascii() for part in parts) else "utf-8-sig"
+    with (
+        atomic_write(path) as partial,
+        partial.open("w", encoding=encoding, errors="backslashreplace", newline="") as file,
+    ):
+        writer = csv.DictWriter(file, columns)
+        csv.writer(file).writerow(columns)
+        for header, part in zip(headers, parts, strict=True):
+            if header == columns and not any("\r\n" in name for name in header):
+                file.write(part.partition("\r\n")[2])
+            else:
+                writer.writerows(csv.DictReader(io.StringIO(part, newline="")))
+    return path
+
+
+def _merged(headers: Iterable[list[str]]) -> list[str]:
+    """Every column, each new one placed after the one that it follows in its own table."""
+    columns: list[str] = []
+    for header in dict.fromkeys(map(tuple, headers)):
+        place = 0
+        for name in header:
+            if name not in columns:
+                columns.insert(place, name)
+            place = columns.index(name) + 1
+    return columns
+
+
+def _as_text(value: Any) -> Any:
+    risky = isinstance(value, str) and value.lstrip(" ").startswith(_FORMULA_STARTS)
+    return f"'{value}" if risky else value
+
+
+def _holds_data(path: Path) -> bool:
+    try:
+        return any(path.iterdir()) if path.is_dir() else path.stat().st_size > 0
+    except OSError:
+        return False
+
+
+def _prepare(labels: Any, axes: str | None, spacing: Any, unit: str | None) -> Labels:
+    classes = ()
+    if hasattr(labels, "model"):
+        if spacing is None:
+            spacing, unit = labels.spacing, unit or labels.unit or "pixel"
+        labels, axes, classes = labels.labels, axes or labels.axes, labels.model.classes
+    if not hasattr(labels, "dask"):
+        labels = np.asarray(labels)
+    if labels.dtype.kind not in "biu" or labels.size == 0:
+        raise InputError(
+            f"The labels are {labels.dtype} with shape {labels.shape}, but they must be whole "
+            "numbers or a mask, with at least one pixel."
+        )
+    image = Image(labels, axes or default_axes(labels.shape), spacing)
+    if image.label_axes != image.axes:
+        raise InputError(
+            f"The axes are {image.axes}, but labels have only T, Z, Y and X. Set `axes`."
+        )
+    lengths = zip(image.space_axes, image.spacing or (), strict=False)
+    sizes = calibration(**{axis: (size, unit or MICROMETRE) for axis, size in lengths})
+    order = "".join(axis for axis in "TZYX" if axis in image.axes)
+    return Labels(arrange(_storable(labels), image.axes, order), order, sizes, tuple(classes))
+
+
+def _storable(labels: Any) -> Any:
+    """The narrowest type that holds the labels. OME has no 64-bit integers, and Fiji no int32."""
+    if labels.dtype.itemsize == 1 and labels.dtype.kind in "bu":
+        return labels.astype(np.uint8, copy=False)
+    if not isinstance(labels, np.ndarray):
+        return labels.astype(np.uint32 if labels.dtype.itemsize > 4 else labels.dtype.name)
+    low, high = labels.min(), labels.max()
+    if low < 0 or high >= 2**32:
+        raise InputError(f"The labels run from {low} to {high}, but must lie in 0 to {2**32 - 1}.")
+    return labels.astype(np.min_scalar_type(high), copy=False)
