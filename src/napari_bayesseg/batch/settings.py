@@ -20,8 +20,9 @@ HELP = {
     "axes": f"Overrides the axes that the files name. {AXES_HELP}",
     "spacing": "Overrides the files' pixel size: micrometres for each of Z, Y and X that is there.",
     "scheduler": "The address of a dask scheduler, whose workers see the same files and folders.",
+    "workers": "Start a dask cluster of this many processes on this machine.",
 }
-"""Help for the arguments of `run_batch` that are text, paths or lists."""
+"""Help for the arguments of `run_batch` that are not fields of `BatchSettings`."""
 
 
 @dataclass(frozen=True)

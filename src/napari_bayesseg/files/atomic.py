@@ -24,7 +24,7 @@ def atomic_write(path: PathLike) -> Iterator[Path]:
 
     The temporary path has the same suffix and lies in the same folder, which is made if need be.
     """
-    path = Path(path).expanduser()
+    path = absolute(path)
     partial = _partial_name(path)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -37,6 +37,11 @@ def atomic_write(path: PathLike) -> Iterator[Path]:
         ) from error
     finally:
         remove(partial)
+
+
+def absolute(path: PathLike) -> Path:
+    """A path that means the same in any process. Links keep their own names."""
+    return Path(os.path.abspath(Path(path).expanduser()))
 
 
 def remove(path: Path) -> None:

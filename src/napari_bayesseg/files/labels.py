@@ -149,31 +149,39 @@ def _tiles(data: Any, tile: tuple[int, ...], progress: Progress) -> Iterator[np.
 
 
 def _store(data: Any, path: Path, axes: str, spanned: str, progress: Progress) -> Any:
-    """Write a Zarr array whose chunks extend along the axes `spanned`, and return it."""
-    import dask
-    import dask.array as da
+    """Write a Zarr array whose chunks extend along the axes `spanned`. Return it to read from."""
     import zarr
 
-    from .blocks import compute_blocks
-
-    side = _ZARR_SIDE["Z" in axes and "Z" in spanned]
-    if isinstance(data, np.ndarray):
-        data = da.from_array(data, [2 * side if a in spanned else 1 for a in axes], name=False)
+    lazy = not isinstance(data, np.ndarray)
     # Each stored chunk must lie within one block, or two tasks would write to the same file.
-    if any(set(sizes[:-1]) - {sizes[0]} or sizes[-1] > sizes[0] for sizes in data.chunks):
+    if lazy and any(set(sizes[:-1]) - {sizes[0]} or sizes[-1] > sizes[0] for sizes in data.chunks):
         data = data.rechunk(data.chunksize)
-    chunks = [
+    side = _ZARR_SIDE["Z" in axes and "Z" in spanned]
+    blocks = data.chunksize if lazy else data.shape
+    chunks = tuple(
         _divisor(block, length, side) if axis in spanned else 1
-        for axis, block, length in zip(axes, data.chunksize, data.shape, strict=True)
-    ]
+        for axis, block, length in zip(axes, blocks, data.shape, strict=True)
+    )
     array = zarr.create_array(
         path, shape=data.shape, dtype=data.dtype, chunks=chunks, dimension_names=list(axes.lower())
     )
-    windows = da.core.slices_from_chunks(data.chunks)
+    if lazy:
+        _store_blocks(data, path, progress)
+        return array
+    progress(0, _STAGE)
+    array[...] = data
+    return data
+
+
+def _store_blocks(data: Any, path: Path, progress: Progress) -> None:
+    import dask
+    from dask.array.core import slices_from_chunks
+
+    from .blocks import compute_blocks
+
     put = dask.delayed(_put, pure=False)
-    tasks = [put(path, *pair) for pair in zip(windows, data.to_delayed().flat, strict=True)]
-    compute_blocks(tasks, progress, _STAGE)
-    return array
+    pairs = zip(slices_from_chunks(data.chunks), data.to_delayed().flat, strict=True)
+    compute_blocks([put(path, *pair) for pair in pairs], progress, _STAGE)
 
 
 def _divisor(block: int, length: int, side: int) -> int:
@@ -192,7 +200,9 @@ def _put(path: Path, window: tuple[slice, ...], block: np.ndarray) -> None:
 
 def _thinned(level: Any, steps: tuple[int, ...]) -> Any:
     """Every second pixel: labels have no order, so they cannot be averaged."""
-    import dask.array as da
+    if not isinstance(level, np.ndarray):
+        import dask.array as da
 
-    blocks = [chunk * step for chunk, step in zip(level.chunks, steps, strict=True)]
-    return da.from_array(level, blocks, name=False)[tuple(slice(None, None, n) for n in steps)]
+        blocks = [chunk * step for chunk, step in zip(level.chunks, steps, strict=True)]
+        level = da.from_array(level, blocks, name=False)
+    return level[tuple(slice(None, None, step) for step in steps)]

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from .container import Stored
-from .formats import explained, open_container
+from .formats import explained, is_image, is_zarr, open_container
 
 # Large enough that overlaps and scheduling cost little, and small enough for many threads' worth
 # to fit in memory. A volume needs more, since it has overlap on six sides.
@@ -24,9 +24,12 @@ _opening = threading.Lock()
 def stamp(path: Path) -> list[int]:
     """Size and time of last change, which tell one version of a file from the next.
 
-    A folder's are taken over its top two levels, since a store may hold millions of chunks.
+    A Zarr store's are taken over its top two levels, since it may hold millions of chunks.
     """
-    parts = [*path.glob("*"), *path.glob("*/*")] if path.is_dir() else [path]
+    if is_zarr(path):
+        parts = [*path.glob("*"), *path.glob("*/*")]
+    else:
+        parts = list(filter(is_image, path.iterdir())) if path.is_dir() else [path]
     facts = [(part.is_file(), part.stat()) for part in parts]
     size = sum(status.st_size for is_file, status in facts if is_file)
     return [size, max((status.st_mtime_ns for _, status in facts), default=0)]

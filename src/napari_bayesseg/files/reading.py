@@ -11,7 +11,7 @@ import numpy as np
 
 from ..errors import InputError, require_memory
 from ..inputs.image import AXES_HELP, MICROMETRE, Image
-from .atomic import PathLike
+from .atomic import PathLike, absolute
 from .container import Scene, Stored
 from .formats import explained, open_container, stem
 from .lazy import Source, stamp
@@ -98,7 +98,7 @@ class ImageFile:
     """An open file, for reading several of its scenes or levels. Use it in a ``with`` block."""
 
     def __init__(self, path: PathLike) -> None:
-        self.path = Path(path).expanduser().absolute()
+        self.path = absolute(path)
         with explained(self.path):
             self._container = open_container(self.path)
         self.scenes: list[Scene] = self._container.scenes
@@ -110,12 +110,14 @@ class ImageFile:
     def __exit__(self, *exception: object) -> None:
         self._container.close()
 
-    def describe(self, scene: int = 0, level: int = 0, axes: str | None = None) -> FileInfo:
-        """See `describe` and `read_image`."""
+    def describe(
+        self, scene: int = 0, level: int = 0, axes: str | None = None, spacing: Any = None
+    ) -> FileInfo:
+        """See `describe` and `read_image`. A `spacing` takes the place of the file's."""
         stored = self._stored(scene, level)
         shape = tuple(compress(stored.shape, _kept(stored)))
         axes, axis_notes = _name_axes(stored, axes, self.path)
-        spacing, spacing_notes = _spacing(stored.sizes, axes)
+        spacing, spacing_notes = (spacing, ()) if spacing else _spacing(stored.sizes, axes)
         n_channels = shape[axes.index("C")] if "C" in axes else 0
         names = stored.channel_names
         return FileInfo(

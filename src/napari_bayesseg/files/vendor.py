@@ -44,7 +44,7 @@ class Vendor(Container):
             data.shape,
             data.dtype,
             "".join(axis if axis in "TZYXCS" else "Q" for axis in image.dims.order),
-            data.chunksize,
+            tuple(map(int, data.chunksize)),
             calibration(**{axis: (abs(getattr(pixel, axis) or 0), "um") for axis in known}),
             tuple(map(str, image.channel_names or ())),
             len(image.resolution_levels),

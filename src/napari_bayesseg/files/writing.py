@@ -13,7 +13,7 @@ from ..errors import InputError
 from ..inputs.axes import arrange
 from ..inputs.image import MICROMETRE, Image, default_axes
 from ..progress import Callback, Progress
-from .atomic import PathLike, atomic_write
+from .atomic import PathLike, absolute, atomic_write
 from .container import calibration
 from .labels import Labels, is_ours
 
@@ -52,7 +52,7 @@ def write_labels(
         in a name cannot destroy an image.
     progress : callable, optional
     """
-    path = Path(path).expanduser().absolute()
+    path = absolute(path)
     if path.suffix.lower() not in (".tif", ".tiff", ".zarr"):
         raise InputError(f"Labels cannot be saved as {path.name}. End it in .ome.tif or .ome.zarr.")
     if not overwrite and _holds_data(path) and not is_ours(path):
@@ -85,7 +85,7 @@ def as_csv(table: pd.DataFrame) -> str:
 
 def write_csv(parts: Sequence[str], path: PathLike) -> Path:
     """Join the rows of tables made by `as_csv` into one file. Their columns may differ."""
-    path = Path(path).expanduser()
+    path = absolute(path)
     if path.suffix.lower() != ".csv" and _holds_data(path):
         raise InputError(f"{path} exists and is not a table. Choose a name that ends in .csv.")
     headers = [next(csv.reader(io.StringIO(part, newline="")), []) for part in parts]

@@ -1,0 +1,208 @@
+"""From files and folders to a list of images, each with an output name of its own."""
+
+import hashlib
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from ..errors import InputError
+from ..files.atomic import PathLike, absolute
+from ..files.formats import explained, is_image, is_zarr, natural_key, stem
+from ..files.labels import is_ours
+from ..files.lazy import stamp
+from ..files.reading import FileInfo, ImageFile
+from ..inputs.image import Image
+from ..progress import Progress
+from .masks import Mask, MaskFiles
+from .patterns import NamePattern
+from .recipe import Recipe
+
+LABEL_ENDINGS = tuple(
+    f"_{kind}.ome.{suffix}" for kind in ("labels", "objects") for suffix in ("tif", "zarr")
+)
+THUMBNAILS = "report_files"
+# Columns of the tables, which a pattern cannot take for itself.
+_RESERVED = (
+    *("file", "scene", "scene_name", "frame", "label", "name", "pixels", "fraction", "area"),
+    *("volume", "misfit", "gain", "doubtful", "error", "notes", "mask", "labels", "diameter"),
+    *("eccentricity", "n_classes", "n_objects"),
+)
+# File systems allow 255 bytes, and the endings need some.
+_LONGEST_NAME = 200
+
+
+@dataclass(frozen=True)
+class Job:
+    """One scene of one file.
+
+    Attributes
+    ----------
+    keys : dict
+        The columns that lead each of its rows: file, scene, and those of the name pattern.
+    name : str
+        What its outputs are called. No other job's is the same, even in another case.
+    info : FileInfo or None
+        None if the file cannot be opened, and then `error` says why.
+    stamp : list of int
+        Changes when the file or its masks do.
+    """
+
+    path: Path
+    scene: int
+    keys: dict[str, Any]
+    name: str
+    info: FileInfo | None = None
+    error: str = ""
+    stamp: list[int] = field(default_factory=list)
+    masks: tuple[Mask, ...] = ()
+    notes: tuple[str, ...] = ()
+
+    @property
+    def nbytes(self) -> int:
+        """The size of the image in memory."""
+        return self.info.nbytes if self.info else 0
+
+    def read(self, recipe: Recipe, lazy: bool | None = None) -> Image:
+        """The image with all of its channels."""
+        if self.error:
+            raise InputError(self.error)
+        with ImageFile(self.path) as file:
+            return recipe.calibrated(file.read(self.scene, recipe.batch.level, recipe.axes, lazy))
+
+
+def find_jobs(
+    inputs: PathLike | Iterable[PathLike], recipe: Recipe, progress: Progress
+) -> list[Job]:
+    """Every scene of every image in `inputs`, once each, in the order of their names."""
+    pattern = NamePattern(recipe.pattern, _RESERVED) if recipe.pattern else None
+    mask_files = MaskFiles(recipe.masks) if recipe.masks else None
+    paths = _find_files(inputs, recipe, set(mask_files.paths if mask_files else ()))
+    root = Path(os.path.commonpath([path.parent for path in paths]))
+    jobs: list[Job] = []
+    listed, seen = set(paths), set[tuple[Path, str]]()
+    for done, path in enumerate(paths):
+        progress(done / len(paths), "Looking at the files")
+        job = Job(path, 0, {"file": path.relative_to(root).as_posix(), "scene": 0}, stem(path))
+        jobs += _scenes(job, recipe, listed, seen)
+    jobs = _named(jobs)
+    jobs = _with_columns(jobs, pattern) if pattern else jobs
+    return _with_masks(jobs, mask_files) if mask_files else jobs
+
+
+def _find_files(inputs: Any, recipe: Recipe, masks: set[Path]) -> list[Path]:
+    given = [absolute(p) for p in ([inputs] if isinstance(inputs, str | os.PathLike) else inputs)]
+    if missing := [path for path in given if not os.path.lexists(path)]:
+        raise InputError(f"There is no file or folder {missing[0]}. Check the path.")
+    found = (file for path in given for file in _expand(path, recipe))
+    distinct = {os.path.realpath(path): path for path in found if not _is_result(path)}
+    if paths := sorted(set(distinct.values()) - masks, key=natural_key):
+        return paths
+    raise InputError(
+        f"There are no images in {', '.join(map(str, given)) or 'the list of inputs'}. Name image "
+        "files or the folder that holds them, or turn on `subfolders`."
+    )
+
+
+def _expand(path: Path, recipe: Recipe) -> Iterator[Path]:
+    if not path.is_dir() or is_zarr(path):
+        yield path
+        return
+    with explained(path):
+        children = [child for child in path.iterdir() if not child.name.startswith(".")]
+    images = set(filter(is_image, children))
+    yield from [path] if recipe.batch.slices and images else images
+    if recipe.batch.subfolders:
+        for child in children:
+            if child not in images and child.is_dir() and not child.is_symlink():
+                yield from _expand(child, recipe)
+
+
+def _is_result(path: Path) -> bool:
+    """Results may lie among the images, and must not be taken for images on the next run."""
+    return THUMBNAILS in path.parts[-2:] or (path.name.endswith(LABEL_ENDINGS) and is_ours(path))
+
+
+def _scenes(job: Job, recipe: Recipe, listed: set[Path], seen: set[tuple[Path, str]]) -> list[Job]:
+    """Split a file's job by scene. A scene that several files list goes to one of them."""
+    try:
+        with explained(job.path):
+            job = replace(job, stamp=stamp(job.path))
+        with ImageFile(job.path) as file:
+            if len(file.scenes) <= 1 and all(scene.home == job.path for scene in file.scenes):
+                return [_described(job, file, recipe)]
+            jobs, before = [], set(seen)
+            for number, scene in enumerate(file.scenes):
+                if scene.home == job.path or not (
+                    scene.home in listed or (scene.home, scene.name) in before
+                ):
+                    seen.add((scene.home, scene.name))
+                    keys = {**job.keys, "scene": number, "scene_name": scene.name}
+                    part = replace(job, scene=number, keys=keys, name=f"{job.name}_scene{number}")
+                    jobs.append(_described(part, file, recipe))
+            return jobs
+    except InputError as error:
+        return [replace(job, error=str(error))]
+
+
+def _described(job: Job, file: ImageFile, recipe: Recipe) -> Job:
+    try:
+        info = file.describe(job.scene, recipe.batch.level, recipe.axes, recipe.spacing)
+    except InputError as error:
+        return replace(job, error=str(error))
+    return replace(job, info=info, notes=info.notes)
+
+
+def _named(jobs: list[Job]) -> list[Job]:
+    """Where names clash, add the folder and suffix. Where they still do, add a checksum."""
+    inputs = [job.path.name for job in jobs]
+    taken = [name.removesuffix(e) for name in inputs for e in LABEL_ENDINGS if name.endswith(e)]
+    for rename in (_with_folder, _with_checksum):
+        counts = Counter(name.casefold() for name in [*taken, *(job.name for job in jobs)])
+        jobs = [
+            replace(job, name=rename(job))
+            if counts[job.name.casefold()] > 1 or len(os.fsencode(job.name)) > _LONGEST_NAME
+            else job
+            for job in jobs
+        ]
+    return jobs
+
+
+def _with_folder(job: Job) -> str:
+    folders = Path(job.keys["file"]).parts[:-1]
+    return "_".join([*folders, job.name]) if folders else f"{job.name}_{job.path.suffix[1:]}"
+
+
+def _with_checksum(job: Job) -> str:
+    checksum = hashlib.sha256(os.fsencode(f"{job.keys['file']}/{job.scene}")).hexdigest()[:12]
+    return f"{os.fsencode(job.name)[-_LONGEST_NAME:].decode(errors='ignore')}_{checksum}"
+
+
+def _with_columns(jobs: list[Job], pattern: NamePattern) -> list[Job]:
+    found = [pattern.match(job.path) for job in jobs]
+    if not any(found):
+        raise InputError(
+            f"The pattern fits none of the names, such as {jobs[0].path.name}. It must cover the "
+            "whole name: use * for the parts that do not matter."
+        )
+    blank, note = dict.fromkeys(pattern.columns, ""), ("Its name does not fit the pattern.",)
+    return [
+        replace(job, keys=job.keys | (columns or blank), notes=job.notes + note * (not columns))
+        for job, columns in zip(jobs, found, strict=True)
+    ]
+
+
+def _with_masks(jobs: list[Job], files: MaskFiles) -> list[Job]:
+    found = [files.of(job.name) or files.of(stem(job.path)) for job in jobs]
+    if not any(found):
+        name = jobs[0].name
+        raise InputError(
+            f"None of the images has a mask. Name the one for {jobs[0].path.name} {name}_mask.tif "
+            f"or {name}_exclude.tif, and so on."
+        )
+    return [
+        replace(job, masks=masks, stamp=job.stamp + [n for m in masks for n in stamp(m.path)])
+        for job, masks in zip(jobs, found, strict=True)
+    ]

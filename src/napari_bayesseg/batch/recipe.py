@@ -1,0 +1,143 @@
+"""Everything that decides a batch's results, apart from the images."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, fields, replace
+from importlib.metadata import version
+from numbers import Integral
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..errors import InputError
+from ..files.atomic import PathLike, absolute
+from ..inputs.image import MICROMETRE, Image
+from ..model import Model
+from ..objects.settings import ObjectSettings
+from ..settings import Settings
+from .settings import BatchSettings
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The arguments of `run_batch`, checked. It is sent to workers, so it pickles.
+
+    Attributes
+    ----------
+    model : Model or None
+        None until one is fitted, and where each image is fitted alone.
+    """
+
+    batch: BatchSettings
+    settings: Settings
+    objects: ObjectSettings
+    model: Model | None = None
+    pattern: str | None = None
+    masks: Path | None = None
+    channels: tuple[int | str, ...] | None = None
+    axes: str | None = None
+    spacing: tuple[float, ...] | None = None
+
+    @classmethod
+    def from_keywords(
+        cls,
+        options: dict[str, Any],
+        model: Model | None = None,
+        pattern: str | None = None,
+        masks: PathLike | None = None,
+        channels: Any = None,
+        axes: str | None = None,
+        spacing: Any = None,
+    ) -> "Recipe":
+        """Share a user's `options` out among the three kinds of setting."""
+        kinds = (BatchSettings, ObjectSettings)
+        batch, objects = (
+            {f.name: options[f.name] for f in fields(k) if f.name in options} for k in kinds
+        )
+        rest = {name: value for name, value in options.items() if name not in batch | objects}
+        recipe = cls(
+            BatchSettings(**batch),
+            Settings.from_keywords(rest),
+            ObjectSettings(**objects),
+            model,
+            pattern or None,
+            absolute(masks) if masks else None,
+            _checked_channels(channels),
+            axes or None,
+            _checked_spacing(spacing),
+        )
+        if recipe.objects != ObjectSettings() and not recipe.batch.objects:
+            raise InputError("Settings for objects were given, but `objects` is off. Turn it on.")
+        return recipe if model is None else recipe._under(model, rest)
+
+    def _under(self, model: Model, asked: dict[str, Any]) -> "Recipe":
+        """A model brings its own settings. Only following the intensity can be changed."""
+        follow = asked.get("follow_intensity", model.settings.follow_intensity)
+        settings = replace(model.settings, follow_intensity=follow)
+        usual = (asdict(settings), asdict(Settings()))
+        clashes = [name for name, value in asked.items() if all(value != u[name] for u in usual)]
+        if clashes or self.batch.fit_each:
+            raise InputError(
+                f"`{[*clashes, 'fit_each'][0]}` was given together with a model, which has fixed "
+                "its classes already. Leave out one or the other."
+            )
+        return replace(self, settings=settings)
+
+    def describe(self) -> dict[str, Any]:
+        """What must be equal for two runs to share a folder, the model aside."""
+        chosen = {**asdict(self.batch), **asdict(self.settings), **asdict(self.objects)}
+        for name in ("restart", "subfolders"):
+            del chosen[name]
+        reading = {"pattern": self.pattern, "masks": bool(self.masks), "axes": self.axes}
+        lists = {"channels": self.channels, "spacing": self.spacing}
+        lists_as_json = {name: value and list(value) for name, value in lists.items()}
+        return {"version": version("napari-bayesseg"), **chosen, **reading, **lists_as_json}
+
+    def calibrated(self, image: Image) -> Image:
+        """The image with the user's pixel size in place of the file's."""
+        return replace(image, spacing=self.spacing, unit=MICROMETRE) if self.spacing else image
+
+    def chosen_channels(self, image: Image) -> Image:
+        """The image with only the channels that are to be segmented."""
+        if self.channels is None:
+            return image
+        axis = image.axes.find("C" if "C" in image.axes else "S")
+        count = image.data.shape[axis] if axis >= 0 else 1
+        names = image.channel_names or ()
+        numbers = [names.index(c) if c in names else c for c in self.channels]
+        if missing := [c for c in numbers if c not in range(count)]:
+            raise InputError(
+                f"There is no channel {missing[0]!r} in {image.name}, which has {count}. Choose by "
+                f"number from 0{', or from ' + ', '.join(names) if names else ''}."
+            )
+        if axis < 0:
+            return image
+        return replace(
+            image,
+            data=image.data[(slice(None),) * axis + (numbers,)],
+            axes=f"{image.axes[:axis]}C{image.axes[axis + 1 :]}",
+            channel_names=tuple(names[int(n)] if names else str(n) for n in numbers),
+        )
+
+
+def _checked_channels(channels: Any) -> tuple[int | str, ...] | None:
+    if channels is None:
+        return None
+    listed = (
+        channels if isinstance(channels, Sequence) and not isinstance(channels, str) else [channels]
+    )
+    if (
+        not listed
+        or not all(isinstance(c, Integral | str) for c in listed)
+        or len(set(listed)) < len(listed)
+    ):
+        raise InputError(f"`channels` is {channels!r}, but it needs names or numbers, each once.")
+    return tuple(c if isinstance(c, str) else int(c) for c in listed)
+
+
+def _checked_spacing(spacing: Any) -> tuple[float, ...] | None:
+    """Checked as an image would check it, before any is read."""
+    if spacing is None:
+        return None
+    axes = "ZYX" if hasattr(spacing, "__len__") and len(spacing) > 2 else "YX"
+    return Image(np.empty((1,) * len(axes)), axes, spacing).spacing

@@ -1,0 +1,116 @@
+"""The one batch behind Python, the shell and the Batch widget."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from ..files.atomic import PathLike, absolute
+from ..model import Model, load_model
+from ..progress import Callback, Progress
+from .execute import connected, execute
+from .folder import OutputFolder, checksum
+from .jobs import Job, find_jobs
+from .pooling import Pooled, fit_pooled
+from .process import Processor
+from .recipe import Recipe
+from .summary import BatchResult, summarise
+
+
+def run_batch(
+    inputs: PathLike | Iterable[PathLike],
+    out: PathLike,
+    *,
+    model: Model | PathLike | None = None,
+    pattern: str | None = None,
+    masks: PathLike | None = None,
+    channels: Sequence[int | str] | int | str | None = None,
+    axes: str | None = None,
+    spacing: Sequence[float] | None = None,
+    scheduler: str | None = None,
+    workers: int | None = None,
+    progress: Callback | None = None,
+    **options: Any,
+) -> BatchResult:
+    """Segment every scene of many files, and write labels, tables and a report.
+
+    An image that cannot be used gets a row with its error, and the rest go on. A run that was
+    cancelled, killed or stopped by a full disk resumes when it is repeated.
+
+    Parameters
+    ----------
+    inputs : path, or list of paths
+        Image files, or folders of them.
+    out : path
+        The output folder. One that holds results of other settings is refused.
+    model : Model or path, optional
+        Without one, a model is fitted over a sample of the images and saved in `out`.
+    pattern : str, optional
+        Turns parts of the file names into columns, such as ``"{well}_s{field}"``.
+    masks : path, optional
+        A folder with ``NAME_mask.tif`` or ``NAME_exclude.tif`` for an image called NAME, drawn at
+        any pyramid level; or one mask file for every image.
+    channels : list of int or str, optional
+        The channels to segment, by name or by number from 0. Objects are measured in all.
+    axes, spacing : optional
+        Override what the files say. `spacing` is in micrometres.
+    scheduler : str, optional
+        The address of a dask scheduler. By default the active ``Client`` is used, if there is one.
+    workers : int, optional
+        Start a cluster of this many processes on this machine.
+    progress : callable, optional
+        Called with the fraction done and the stage. Returning False raises `Cancelled`.
+    **options
+        The fields of `BatchSettings` (such as ``objects=True``), `Settings` and `ObjectSettings`.
+
+    Returns
+    -------
+    BatchResult
+    """
+    report = Progress(progress)
+    if model is not None and not isinstance(model, Model):
+        model = load_model(model)
+    recipe = Recipe.from_keywords(options, model, pattern, masks, channels, axes, spacing)
+    jobs = find_jobs(inputs, recipe, report.part(0, 0.02))
+    folder = OutputFolder(absolute(out))
+    with connected(scheduler, workers):
+        recipe = folder.resume(recipe, jobs) or _begin(
+            folder, recipe, jobs, report.part(0.02, 0.08)
+        )
+        todo = folder.pending(recipe, jobs)
+        folder.sweep()
+        process = Processor(recipe, folder.path, checksum(recipe))
+        records = execute(process, todo, report.part(0.08, 0.99))
+    folder.sweep()
+    report(0.99, "Writing the tables")
+    result = summarise(
+        folder.path, recipe, [*folder.records.values(), *records], len(folder.records)
+    )
+    report(1, "Done")
+    return result
+
+
+def fit_files(
+    inputs: PathLike | Iterable[PathLike],
+    *,
+    scheduler: str | None = None,
+    workers: int | None = None,
+    progress: Callback | None = None,
+    **keywords: Any,
+) -> Pooled:
+    """Fit the model that `run_batch` would, given the same keywords."""
+    reading = {name: keywords.pop(name, None) for name in ("masks", "channels", "axes", "spacing")}
+    recipe, report = Recipe.from_keywords(keywords, **reading), Progress(progress)
+    jobs = find_jobs(inputs, recipe, report.part(0, 0.1))
+    with connected(scheduler, workers):
+        return fit_pooled(jobs, recipe, report.part(0.1, 1))
+
+
+def _begin(folder: OutputFolder, recipe: Recipe, jobs: list[Job], progress: Progress) -> Recipe:
+    """Start afresh, with a model fitted over the batch unless there is one or none is wanted."""
+    folder.begin(recipe)
+    fitted_on: list[Job] = []
+    if recipe.model is None and not recipe.batch.fit_each:
+        model, fitted_on, _ = fit_pooled(jobs, recipe, progress)
+        recipe = replace(recipe, model=model)
+    folder.save_run(recipe, fitted_on)
+    return recipe

@@ -1,0 +1,121 @@
+"""The tables and the report, put together from the records."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import quote
+
+import jinja2
+import pandas as pd
+
+from ..files.atomic import atomic_write
+from ..files.formats import natural_key
+from ..files.writing import write_csv, write_table
+from ..model import Model
+from .folder import CLASSES, IMAGES, OBJECTS, REPORT
+from .recipe import Recipe
+from .records import Record, thumbnail_path
+
+_COUNTS = ("n_classes", "n_objects")
+
+
+@dataclass(frozen=True, eq=False)
+class BatchResult:
+    """What `run_batch` did.
+
+    Attributes
+    ----------
+    out : Path
+        The output folder.
+    images : DataFrame
+        A row for each image, as in images.csv. `error` is empty where all went well.
+    model : Model or None
+        None if each image was fitted alone.
+    n_resumed : int
+        How many of the images an earlier run had finished.
+    """
+
+    out: Path
+    images: pd.DataFrame
+    model: Model | None
+    n_resumed: int
+
+    @property
+    def classes(self) -> pd.DataFrame:
+        """classes.csv: a row for each class in each frame, and one for each image that failed."""
+        return self._read(CLASSES)
+
+    @property
+    def objects(self) -> pd.DataFrame | None:
+        """objects.csv, with a row for each object, or None if objects were not asked for."""
+        return self._read(OBJECTS) if (self.out / OBJECTS).exists() else None
+
+    @property
+    def report(self) -> Path:
+        """The HTML page with a thumbnail of each image."""
+        return self.out / REPORT
+
+    @property
+    def n_failed(self) -> int:
+        """How many images have an error in place of results."""
+        return int((self.images["error"] != "").sum())
+
+    @property
+    def n_doubtful(self) -> int:
+        """How many images are unlike the model."""
+        return int(self.images["doubtful"].sum())
+
+    @property
+    def summary(self) -> str:
+        """One sentence for the user."""
+        total = len(self.images)
+        counts = {
+            "done earlier": self.n_resumed,
+            "doubtful": self.n_doubtful,
+            "failed": self.n_failed,
+        }
+        details = ", ".join(f"{count} {what}" for what, count in counts.items() if count)
+        segmented = f"Segmented {total - self.n_failed} of {total} image{'s' * (total != 1)}"
+        return f"{segmented} ({details})." if details else f"{segmented}."
+
+    def _read(self, name: str) -> pd.DataFrame:
+        words = [*self.images.select_dtypes(exclude=["number", "bool"]), "name"]
+        return pd.read_csv(self.out / name, converters=dict.fromkeys(words, str))
+
+
+def summarise(out: Path, recipe: Recipe, records: list[Record], n_resumed: int) -> BatchResult:
+    """Write the three tables and the report. They do not depend on the order of the work."""
+    records = sorted(records, key=lambda r: (natural_key(Path(r.row["file"])), r.row["scene"]))
+    result = BatchResult(out, _images(records), recipe.model, n_resumed)
+    write_csv([record.classes for record in records], out / CLASSES)
+    if recipe.batch.objects:
+        tables = [record.objects for record in records if record.objects]
+        write_csv(tables or ["file,scene,frame,label\r\n"], out / OBJECTS)
+    write_table(result.images, out / IMAGES)
+    _write_report(result, recipe, records)
+    return result
+
+
+def _images(records: list[Record]) -> pd.DataFrame:
+    fullest = sorted((record.row for record in records), key=len, reverse=True)
+    names = dict.fromkeys([*(name for row in fullest for name in row), "doubtful"])
+    table = pd.DataFrame([record.row for record in records], columns=list(names))
+    kinds = {**{name: "Int64" for name in _COUNTS if name in names}, "doubtful": "boolean"}
+    return table.astype(kinds)
+
+
+def _write_report(result: BatchResult, recipe: Recipe, records: list[Record]) -> None:
+    environment = jinja2.Environment(loader=jinja2.PackageLoader(__package__, ""), autoescape=True)
+    finished = [record for record in records if not record.failed]
+    finished.sort(key=lambda r: -(1 + r.row["misfit"]) * r.row["doubtful"])
+    page = environment.get_template(REPORT).render(
+        summary=result.summary,
+        classes=recipe.model.classes if recipe.model else (),
+        settings=recipe.describe(),
+        failed=[record.row for record in records if record.failed],
+        finished=[
+            (r.row, quote(thumbnail_path(r.name).as_posix(), errors="surrogateescape"))
+            for r in finished
+        ],
+    )
+    with atomic_write(result.report) as partial:
+        partial.write_text(page, encoding="utf-8", errors="replace")

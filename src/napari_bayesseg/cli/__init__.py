@@ -1,0 +1,1 @@
+"""The ``bayesseg`` command: arguments become settings, and errors become exit codes."""
