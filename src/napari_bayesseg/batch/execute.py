@@ -12,7 +12,6 @@ import psutil
 from ..engine.threads import serial, thread_count
 from ..errors import InputError
 from ..files.blocks import POLL_SECONDS, active_client
-from ..files.reading import LAZY_BYTES
 from ..progress import Progress
 from .jobs import Job
 from .process import Processor
@@ -25,8 +24,8 @@ _CONNECT_SECONDS = 15
 
 def execute(process: Processor, jobs: list[Job], progress: Progress) -> list[Record]:
     """Do every job. Those that fit in memory go side by side; the rest one by one, by chunks."""
-    small = [job for job in jobs if job.nbytes <= LAZY_BYTES]
-    large = [job for job in jobs if job.nbytes > LAZY_BYTES]
+    small = [job for job in jobs if not job.is_large]
+    large = [job for job in jobs if job.is_large]
     share = _weight(small) / max(_weight(jobs), 1)
     if client := active_client():
         records = _on_cluster(client, process, small, progress.part(0, share))

@@ -65,6 +65,11 @@ class Job:
         """The size of the image in memory."""
         return self.info.nbytes if self.info else 0
 
+    @property
+    def is_large(self) -> bool:
+        """Whether the image is done chunk by chunk."""
+        return self.info is not None and self.info.is_large
+
     def read(self, recipe: Recipe, lazy: bool | None = None) -> Image:
         """The image with all of its channels."""
         if self.error:

@@ -47,7 +47,7 @@ class Mask:
         with ImageFile(self.path) as file:
             info = file.describe()
             # Labels saved from napari name no axes, and then have those of the image.
-            unnamed = info.notes and len(info.axes) == len(image.label_axes)
+            unnamed = info.axes_assumed and len(info.axes) == len(image.label_axes)
             mask = file.read(axes=image.label_axes if unnamed else None)
         marked = _marked(mask)
         counts = ~marked if stem(self.path).endswith(_EXCLUDE) else marked

@@ -4,7 +4,6 @@ from dataclasses import asdict
 from typing import Any, NamedTuple
 
 from ..errors import InputError
-from ..files.reading import LAZY_BYTES
 from ..inputs.image import Image
 from ..model import Model
 from ..progress import Progress
@@ -59,7 +58,7 @@ def _read_sample(
         progress(len(sample) / size, "Reading a sample")
         job = jobs[number]
         try:
-            image = job.read(recipe, job.nbytes > min(LAZY_BYTES, _SAMPLE_BYTES / size))
+            image = job.read(recipe, job.is_large or job.nbytes > _SAMPLE_BYTES / size)
             sample[number] = _Member(job, recipe.chosen_channels(image), combined(job.masks, image))
         except InputError as error:
             errors.append(str(error))

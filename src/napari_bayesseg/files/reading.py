@@ -17,7 +17,7 @@ from .formats import explained, open_container, stem
 from .lazy import Source, stamp
 
 # Up to this size, an image with its labels and objects fits easily in a laptop's memory.
-LAZY_BYTES = 2**28
+_LAZY_BYTES = 2**28
 # Past this, dask's list of chunks alone would take minutes. It is a volume 16,000 voxels a side.
 MAX_PIXELS = 2**42
 
@@ -33,6 +33,8 @@ class FileInfo:
         are several; a single one is taken as Z.
     spacing : tuple of float, or None
         In micrometres, for each of Z, Y and X that is present, in the order of `axes`.
+    axes_assumed : bool
+        Whether the file leaves any of `axes` unnamed.
     notes : tuple of str
         What had to be assumed or left out.
     """
@@ -45,12 +47,18 @@ class FileInfo:
     n_levels: int
     dtype: np.dtype
     channel_names: tuple[str, ...] | None
+    axes_assumed: bool
     notes: tuple[str, ...]
 
     @property
     def nbytes(self) -> int:
         """The size of the pixels in memory."""
         return math.prod(self.shape) * self.dtype.itemsize
+
+    @property
+    def is_large(self) -> bool:
+        """Whether the image is read lazily by default."""
+        return self.nbytes > _LAZY_BYTES
 
 
 def read_image(
@@ -129,6 +137,7 @@ class ImageFile:
             stored.n_levels,
             stored.dtype.newbyteorder("="),
             names if names and all(names) and len(names) == len(set(names)) == n_channels else None,
+            bool(axis_notes) or "Q" in axes,
             stored.notes + axis_notes + spacing_notes,
         )
 
@@ -143,7 +152,7 @@ class ImageFile:
                 f"are. Name them with `axes`. {AXES_HELP}"
             )
         with explained(self.path):
-            if info.nbytes > LAZY_BYTES if lazy is None else lazy:
+            if info.is_large if lazy is None else lazy:
                 kept, version = _kept(stored), tuple(stamp(self.path))
                 source = Source(self.path, scene, level, version, kept, info.shape, info.dtype)
                 data = source.as_dask(info.axes, tuple(compress(stored.chunks, kept)))
