@@ -24,6 +24,8 @@ _EXTRAS = ("thumbnail", "label", "macro", "map", "overview", "probability")
 _SLIDES = ("svs", "qpi", "ndpi", "bif", "philips", "avs", "indica")
 # Uncompressed pixels can be read in any window; rows this long keep the reads sequential.
 _MAPPED_CHUNK = 512
+# The most that each lossless method can shrink its input: none, LZW, Deflate (twice) and PackBits.
+_BEST_RATIOS = {1: 1, 5: 4096, 8: 1032, 32946: 1032, 32773: 64}
 
 
 class Tiff(Container):
@@ -124,7 +126,7 @@ def _check_complete(file: Any, series: Any) -> None:
     keyframe = series.keyframe
     if series.kind in ("generic", "uniform", "shaped") and _ends_early(file, series):
         raise ValueError("it ends too soon")
-    if len(keyframe.dataoffsets) < math.prod(keyframe.chunked):
+    if len(keyframe.dataoffsets) < math.prod(keyframe.chunked) or _too_few_bytes(keyframe):
         raise ValueError(f"it claims the shape {series.shape}, but holds far fewer pixels")
     if series.dataoffset is not None:
         ends = [(series.dataoffset + series.nbytes, keyframe.parent)]
@@ -134,6 +136,14 @@ def _check_complete(file: Any, series: Any) -> None:
     if any(end > owner.filehandle.size for end, owner in ends):
         raise ValueError("it ends too soon")
     require_memory(math.prod(_chunks(series)) * series.dtype.itemsize, "One strip of the file")
+
+
+def _too_few_bytes(page: Any) -> bool:
+    """Whether no encoder could have packed the page so small. Sparse pages leave tiles out."""
+    if not all(page.databytecounts) or page.is_subsampled:
+        return False
+    most = _BEST_RATIOS.get(page.compression, math.inf) * sum(page.databytecounts)
+    return page.size * int(np.min(page.bitspersample)) / 8 > most
 
 
 def _ends_early(file: Any, series: Any) -> bool:
