@@ -7,6 +7,7 @@ from .files.writing import write_labels as write_labels
 from .files.writing import write_table as write_table
 from .inputs.channels import stack_channels as stack_channels
 from .inputs.image import Image as Image
+from .inputs.regions import region_labels as region_labels
 from .inputs.regions import region_mask as region_mask
 from .model import Model as Model
 from .model import load_model as load_model

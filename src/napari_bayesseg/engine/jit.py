@@ -30,4 +30,6 @@ def kernel(function: Function) -> Function:
 
 def inline(function: Function) -> Function:
     """A helper that is compiled into the kernels of its own file."""
-    return cast(Function, numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function))
+    return cast(
+        Function, numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)
+    )

@@ -1,0 +1,57 @@
+"""Following overall brightness: the gain and offset that carry a frame onto frozen classes."""
+
+import numpy as np
+
+from ..engine.blocks import block_means
+from ..engine.sample import usable_pixels
+
+_GAINS = np.geomspace(1 / 16, 16, 81)
+_POINTS = 192
+_SHYNESS = 0.02  # nats a block for each e-fold of gain: with no evidence, the gain stays at 1
+_STRAY = 0.02  # of blocks fit no class, such as those on an edge
+
+
+def match(
+    planes: np.ndarray, means: np.ndarray, proportions: np.ndarray, floor: np.ndarray
+) -> np.ndarray:
+    """Gain and offset (2, channel) such that a class of mean m is seen at ``gain * m + offset``.
+
+    `means` is (class, channel). Bleaching leaves the camera's offset alone, so both are needed.
+    """
+    blocks = block_means(planes, (1, 4, 4))
+    if np.count_nonzero(~np.isnan(blocks[-1])) < _POINTS:
+        blocks = planes
+    values = np.sort(usable_pixels(blocks, 16384), axis=1).astype(float)
+    if not values.size:
+        return np.array([np.ones(len(planes)), np.zeros(len(planes))])
+    found = zip(values, means.T, floor, strict=True)
+    return np.array([_channel(v, levels, proportions, least) for v, levels, least in found]).T
+
+
+def _channel(
+    ordered: np.ndarray, levels: np.ndarray, proportions: np.ndarray, floor: float
+) -> tuple[float, float]:
+    # The densest stretch of the histogram is some class. Try each class there, with each gain.
+    span = max(1, len(ordered) // 10)
+    widths = ordered[span - 1 :] - ordered[: len(ordered) - span + 1]
+    mode = ordered[widths.argmin() + span // 2]
+    noise = max(2 * widths.min(), floor**0.5)
+    # Quantiles that crowd towards both ends keep a rare class in view.
+    cuts = np.unique((len(ordered) * (1 - np.cos(np.linspace(0, np.pi, _POINTS))) / 2).astype(int))
+    points, weights = ordered[(cuts[:-1] + cuts[1:]) // 2] - mode, np.diff(cuts) / len(ordered)
+    stray = _STRAY / (np.ptp(points) + noise)
+
+    def costs(anchor: int, gains: np.ndarray) -> np.ndarray:
+        centres = gains[:, None] * (levels - levels[anchor])
+        spreads = np.hypot(noise, 0.1 * centres)[..., None]
+        peaks = np.exp(-0.5 * np.minimum(((points - centres[..., None]) / spreads) ** 2, 80))
+        density = (proportions[:, None] * peaks / (2.5 * spreads)).sum(1) + stray
+        # A gain that hides every class within the noise explains any empty frame; it is no match.
+        hidden = np.abs(centres).max(1) < min(4 * noise, np.ptp(levels))
+        return -(np.log(density) * weights).sum(1) + _SHYNESS * np.abs(np.log(gains)) + 9 * hidden
+
+    table = np.array([costs(anchor, _GAINS) for anchor in range(len(levels))])
+    anchor, best = np.unravel_index(table.argmin(), table.shape)
+    finer = _GAINS[best] * np.geomspace(1 / 1.07, 1.07, 15)
+    gain = float(finer[costs(int(anchor), finer).argmin()])
+    return gain, float(mode - gain * levels[anchor])

@@ -1,0 +1,59 @@
+"""The camera's part in an image: its noise, which sets the unit of contrast, and its hot pixels."""
+
+import numpy as np
+
+from ..engine.blocks import shifted
+from ..engine.sample import thin
+
+MOST_COMPONENTS = 8  # enough to hold the means of nine classes apart
+_PAIRS = 8192
+_KEPT, _KEPT_VARIANCE = 0.9, 0.623  # the smallest 90% of normal draws hold this much variance
+_LEAST_NOISE = 1e-4  # of a channel's variance, for images that have no noise
+_SPIKE, _SPIKE_RANGES = 6, 3  # a hot pixel's least height, in noise and in its surroundings' range
+
+
+def whitening(planes: np.ndarray, floor: np.ndarray) -> np.ndarray:
+    """A matrix (component, channel) that makes the noise white, with variance 1.
+
+    Noise is measured between neighbouring pixels, less the largest differences, which are edges.
+    Of many channels, only the combinations with the most signal for their noise are kept.
+    """
+    rows = planes.reshape(len(planes), -1)
+    index = np.flatnonzero(~np.isnan(rows[-1, 1:] + rows[-1, :-1]))
+    index = index[thin(len(index), _PAIRS)]
+    noise = np.diag(np.maximum(floor, _LEAST_NOISE))
+    if len(index) < 2:
+        return np.diag(np.diag(noise) ** -0.5)[:MOST_COMPONENTS]
+    values = rows.take(index, axis=1).astype(float)
+    steps = rows.take(index + 1, axis=1) - values
+    size = np.abs(steps)
+    steps *= size <= np.quantile(size, _KEPT, axis=1, keepdims=True)
+    noise += np.einsum("in,jn->ij", steps, steps) / (2 * len(index) * _KEPT * _KEPT_VARIANCE)
+    matrix = np.tril(np.linalg.inv(np.linalg.cholesky(noise)))
+    if len(planes) > MOST_COMPONENTS:
+        values -= values.mean(1, keepdims=True)
+        signal = matrix @ np.einsum("in,jn->ij", values, values) @ matrix.T
+        matrix = np.linalg.eigh(signal)[1].T[: -MOST_COMPONENTS - 1 : -1] @ matrix
+    return matrix
+
+
+def remove_spikes(planes: np.ndarray) -> None:
+    """Replace, in place, single pixels that stand far out from all around them.
+
+    Optics spread any real point over its neighbours, which is how it differs from a hot pixel.
+    The planes are in units of the noise.
+    """
+    first, second = shifted(2)
+    dy, dx = np.array([[0, 0, 1, -1, 0, 0, 2, -2], [1, -1, 0, 0, 2, -2, 0, 0]])[:, :, None]
+    for plane in planes:
+        jumps = np.abs(plane[second] - plane[first])
+        suspect = np.ones(plane.shape, bool)
+        suspect[first] &= ~(jumps <= _SPIKE)
+        suspect[second] &= ~(jumps <= _SPIKE)
+        z, y, x = np.unravel_index(np.flatnonzero(suspect & ~np.isnan(plane)), plane.shape)
+        ring = plane[z, np.abs(y + dy) % plane.shape[1], np.abs(x + dx) % plane.shape[2]]
+        ring[(y + dy >= plane.shape[1]) | (x + dx >= plane.shape[2])] = np.nan
+        high, low = np.fmax.reduce(ring), np.fmin.reduce(ring)
+        level = (high + low) / 2
+        spike = np.abs(plane[z, y, x] - level) > _SPIKE + _SPIKE_RANGES * (high - low)
+        plane[z[spike], y[spike], x[spike]] = level[spike]

@@ -1,0 +1,208 @@
+"""Sista and Kashyap: a Bayesian descent over partitions of blocks, from coarse to fine."""
+
+import math
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import numpy as np
+
+from ..engine.blocks import (
+    NONE,
+    Block,
+    Spacing,
+    block_shape,
+    block_sums,
+    boundary,
+    enlarge,
+    grid_shape,
+    majority,
+)
+from ..engine.costs import cheapest, pixel_costs
+from ..engine.fitting import Fitted, cycle
+from ..engine.gaussians import Gaussians
+from ..engine.moments import block_moments, class_moments, n_moments
+from ..engine.partition import Partition, spread_labels
+from ..engine.sample import thin
+from ..engine.threads import thread_map
+from ..errors import InputError
+from ..progress import Progress
+from ..settings import Settings
+from .common import Data, Fit, block_units, unit_means
+
+PARAMETER_COST = math.log(256)  # the paper's uniform prior, over the range of an 8-bit image
+STARTS = 10
+MOST_UNITS = 16384  # blocks that H_s is taken over
+_TRIAL_UNITS = 1024  # starts compete on this many blocks, and the winner goes on with all
+_MOST_STEPS = 60
+_SETTLED = 2e-4  # nats for each block: a step that gains less moves a handful of blocks
+
+
+def fit(data: Data, settings: Settings, progress: Progress) -> Fit:
+    """Choose the count and the surface by H_s at the coarsest scale, then refine the classes."""
+    surfaces = {"constant": data.planes}
+    if settings.surface != "constant":
+        z, y, x = data.sample.coordinates(*np.ogrid[tuple(map(slice, data.valid.shape))])
+        surfaces["facet"] = with_terms(data.planes, z, y, x, 7 if len(data.valid) > 1 else 3)
+    best: dict[int, tuple[float, Gaussians, np.ndarray]] = {}
+    for i, (name, planes) in enumerate(surfaces.items()):
+        if settings.surface in (name, "auto"):
+            units = block_units(planes, data.block(settings.block_size), MOST_UNITS)
+            counts = data.counts(settings, units.shape[1])
+            part = progress.part(0.4 * i, 0.4 * i + 0.4)
+            for count, (score, found) in scores(data, units, counts, STARTS, part).items():
+                if count not in best or score < best[count][0]:
+                    best[count] = score, found, planes
+    if not best:
+        raise InputError(
+            f"The descent found no way to keep {settings.n_classes} classes apart in this image. "
+            "Lower `n_classes` or `block_size`."
+        )
+    _, gaussians, planes = min(best.values(), key=lambda entry: entry[0])
+    progress(0.8, "Refining the boundaries")
+    table = {count: entry[0] for count, entry in best.items()}
+    gaussians = _refine(data, planes, gaussians, settings)
+    return Fit(gaussians, {"H_s": table}, int(units[0].sum()), "lowest H_s")
+
+
+def with_terms(
+    planes: np.ndarray, z: np.ndarray, y: np.ndarray, x: np.ndarray, n_terms: int
+) -> np.ndarray:
+    """The planes behind the terms of a facet, equation (12): 3 of them in 2D and 7 in 3D."""
+    out = np.empty((n_terms + len(planes), *planes.shape[1:]), np.float32)
+    out[:3], out[n_terms:] = np.broadcast_arrays(y, x, y * x, planes[0])[:3], planes
+    if n_terms > 3:
+        out[3], out[4:7] = z, z * out[:3]
+    return out
+
+
+def scores(
+    data: Data, units: np.ndarray, counts: Sequence[int], starts: int, progress: Progress
+) -> dict[int, tuple[float, Gaussians]]:
+    """H_s, equation (9), and the classes of the best start, for each count that has one."""
+    table, n_channels = {}, len(data.floor)
+    for i, found in enumerate(thread_map(partial(search, units, data.floor, starts), counts)):
+        progress((i + 1) / len(counts), "Scoring class counts")
+        if found is not None:
+            n_terms = found.gaussians.whiteners.shape[2] - n_channels
+            n_parameters = counts[i] * n_channels * (n_terms + (n_channels + 1) / 2)
+            prior = log_partitions(units.shape[1], counts[i]) + n_parameters * PARAMETER_COST
+            table[counts[i]] = found.cost + data.unit_cost * units[0].sum() + prior, found.gaussians
+    return table
+
+
+def log_partitions(n: int, s: int) -> float:
+    """ln of the number of ways to divide `n` blocks among `s` classes: a Stirling number."""
+    if n > 40 * s:  # the other terms of the sum are below rounding
+        return n * math.log(s) - math.lgamma(s + 1)
+    onto = sum((-1) ** j * math.comb(s, j) * (s - j) ** n for j in range(s + 1))
+    return math.log(onto) - math.lgamma(s + 1)
+
+
+def search(units: np.ndarray, floor: np.ndarray, starts: int, count: int) -> Fitted | None:
+    """The lowest minimum of J from several seeded starts, or None if each lost a class."""
+    rng = np.random.default_rng(count)
+    trial = units.take(thin(units.shape[1], _TRIAL_UNITS), axis=1)
+    means, found = unit_means(trial, len(floor)), []
+    for start in range(starts if count > 1 else 1):
+        # Random partitions find classes that differ in variance or slope, and spread seeds
+        # find small ones.
+        random = rng.permutation(trial.shape[1]) % count
+        partition = Partition(
+            trial, random if start % 2 else spread_labels(means, count, rng), count
+        )
+        fitted = descend(partition, floor)
+        if partition.complete:
+            found.append(fitted)
+    if not found:
+        return None
+    best = min(found, key=lambda fitted: fitted.cost)
+    if trial.shape == units.shape:
+        return best
+    partition = Partition(units, np.zeros(units.shape[1]), count)
+    partition.step(best.gaussians)
+    best = descend(partition, floor)
+    return best if partition.complete else None
+
+
+def descend(partition: Partition, floor: np.ndarray) -> Fitted:
+    """Alternate equations (5) and (6). The history is J / 2, and never rises."""
+    tolerance = _SETTLED * len(partition.labels)
+    return cycle(partition.moments, partition.step, floor, _MOST_STEPS, tolerance)
+
+
+def block_sizes(coarsest: int) -> list[int]:
+    """The scales, from the coarsest down to single pixels."""
+    return [coarsest >> level for level in range(coarsest.bit_length())]
+
+
+def label_scales(
+    costs: np.ndarray, block_size: int, spacing: Spacing, depth: int
+) -> Iterator[tuple[int, Block, np.ndarray]]:
+    """Size, block and the blocks' labels at each scale, from frozen classes' pixel costs.
+
+    Only blocks inside a boundary block of the scale above may change class. `depth` is the
+    whole frame's, so that every tile has the same blocks.
+    """
+    excluded, coarse = np.isnan(costs[0]), None
+    gaps = excluded.any()
+    known = np.where(excluded, np.float32(0), costs) if gaps else costs
+    for size in block_sizes(block_size):
+        block = block_shape(size, spacing, depth)
+        labels = cheapest(block_sums(known, block) if size > 1 else costs)
+        if coarse is not None:
+            inherited, free = _inherit(*coarse, block, labels.shape)
+            labels = inherited + free * (labels - inherited)
+        if gaps:
+            labels[block_sums((~excluded)[None].astype(np.float32), block)[0] == 0] = NONE
+        coarse = labels, block
+        yield size, block, labels
+
+
+def clean_up(labels: np.ndarray, n_classes: int, spacing: Spacing) -> np.ndarray:
+    """The paper's 5 x 5 "average", as a vote: a mean would invent class 2 between 1 and 3."""
+    z, y, x = (min(2, round(2 / step)) for step in spacing)
+    return majority(labels, n_classes, (z, y, x))
+
+
+def _inherit(
+    labels: np.ndarray, coarse: Block, fine: Block, shape: tuple[int, ...]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Labels on the next finer grid, and which of its blocks are free to change."""
+    factor = tuple(a // b for a, b in zip(coarse, fine, strict=True))
+    return enlarge(labels, factor, shape), enlarge(boundary(labels), factor, shape)
+
+
+def _refine(data: Data, planes: np.ndarray, gaussians: Gaussians, settings: Settings) -> Gaussians:
+    """Descend again at each finer scale on the boundary blocks, with the rest kept in the fit."""
+    count, depth = len(gaussians.counts), len(data.valid)
+    costs = pixel_costs(planes, gaussians)
+    _, block, labels = next(label_scales(costs, settings.block_size, data.spacing, depth))
+
+    def moments_of(labels: np.ndarray, block: Block) -> np.ndarray:
+        pixels = enlarge(labels, block, data.valid.shape)
+        return class_moments(planes, np.equal.outer(np.arange(count), pixels).astype(np.float32))
+
+    for size in block_sizes(settings.block_size)[1:]:
+        coarse, block = block, data.block(size)
+        labels, free = _inherit(labels, coarse, block, grid_shape(data.valid.shape, block))
+        units = _free_units(planes, block, free)
+        held = units[0] > 0
+        fixed = moments_of(np.where(free, np.uint8(NONE), labels), block)
+        partition = Partition(units[:, held], labels[free][held], count, fixed)
+        descend(partition, data.floor)
+        moved = np.full(len(held), NONE, np.uint8)
+        moved[held] = partition.labels
+        labels[free] = moved
+    if settings.clean_up:
+        labels = clean_up(labels, count, data.spacing)
+    moments = moments_of(labels, block)
+    return Gaussians.from_moments(moments, data.floor) if moments[:, 0].all() else gaussians
+
+
+def _free_units(planes: np.ndarray, block: Block, free: np.ndarray) -> np.ndarray:
+    """The moments (moment, block) of the free blocks alone, gathered into a row of blocks."""
+    ends = [(0, -n % size) for n, size in zip(planes.shape[1:], block, strict=True)]
+    whole = np.pad(planes, [(0, 0), *ends], constant_values=np.nan)
+    split = whole.reshape(len(planes), *np.c_[free.shape, block].ravel())
+    row = split.transpose(0, 2, 4, 1, 3, 5, 6)[:, :, :, free].reshape(len(planes), *block[:2], -1)
+    return block_moments(row, block).reshape(n_moments(len(planes)), -1)

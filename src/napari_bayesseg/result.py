@@ -1,0 +1,244 @@
+"""What a model makes of an image. The labels come at once, and the rest when asked for."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from . import tables
+from .errors import InputError
+from .inputs.features import is_grey
+from .inputs.image import Image
+from .inputs.source import Source
+from .methods.descent import block_sizes
+from .progress import Callback, Progress
+from .tiling import quality
+from .tiling.conditions import Conditions, frame_sample
+from .tiling.labelling import Labeller
+from .tiling.running import Product, Run
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from .model import Model
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Segmentation:
+    """The result of `segment`. If the image is lazy, so is every array of its size.
+
+    Attributes
+    ----------
+    model : Model
+    labels : uint8, the image's shape without C or S
+        Classes count from 1, darkest first. 0 is excluded: masked, not finite, or padding.
+    """
+
+    model: "Model"
+    labels: Any
+    _run: Run
+    _cache: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def of(
+        cls,
+        model: "Model",
+        source: Source,
+        progress: Progress,
+        seen: dict[int, Conditions] | None = None,
+    ) -> "Segmentation":
+        """Label an image. `seen` holds the conditions of any frames that are known already."""
+        needed, grey = model.n_channels, model.n_channels == 1 and source.rgb
+        if source.n_channels != needed and not (grey and is_grey(frame_sample(source.frame(0)))):
+            raise InputError(
+                f"The model was fitted on {needed} channel{'s' * (needed > 1)}, but the image has "
+                f"{source.n_channels}. Check `axes`, choose the same channels, or fit a new model."
+            )
+        run = Run(model.classifier, source, seen or {})
+        return cls(model, run.array(Product(Labeller.labels, "labels", np.uint8), progress), run)
+
+    def __repr__(self) -> str:
+        return (
+            f"<Segmentation of {self.image.name!r} {self.labels.shape}, {self.n_classes} classes>"
+        )
+
+    @property
+    def image(self) -> Image:
+        """The image that was segmented."""
+        return self._run.source.image
+
+    @property
+    def axes(self) -> str:
+        """The axes of `labels`."""
+        return self.image.label_axes
+
+    @property
+    def spacing(self) -> tuple[float, ...] | None:
+        """The image's pixel size."""
+        return self.image.spacing
+
+    @property
+    def unit(self) -> str | None:
+        """The unit of `spacing`."""
+        return self.image.unit
+
+    @property
+    def channel_names(self) -> tuple[str, ...]:
+        """The channels, as the tables name them."""
+        return self._run.source.channel_names
+
+    @property
+    def mask(self) -> Any:
+        """The mask that was given, or None."""
+        return self._run.source.overlays.get("mask")
+
+    @property
+    def scribbles(self) -> Any:
+        """The scribbles that were given, or None."""
+        return self._run.source.overlays.get("scribbles")
+
+    @property
+    def n_classes(self) -> int:
+        """The number of classes in the model."""
+        return self.model.n_classes
+
+    @property
+    def beta(self) -> float:
+        """The strength of the Potts prior."""
+        return self.model.beta
+
+    @property
+    def scores(self) -> "pd.DataFrame":
+        """The fit's table of H_s or MDL for each count."""
+        return self.model.scores
+
+    @property
+    def scales(self) -> dict[int, Any]:
+        """The descent's labels by block size, on the image's grid. Empty for `mdl` and `hmrf`."""
+        return self._get("scales")
+
+    @property
+    def probabilities(self) -> Any:
+        """float32 beliefs, class axis first. They rank pixels well, but are overconfident."""
+        return self._get("probabilities")
+
+    @property
+    def uncertainty(self) -> Any:
+        """float32: the belief in all classes but the likeliest."""
+        return self._get("uncertainty")
+
+    @property
+    def foreground(self) -> Any:
+        """Boolean: what a biologist would outline, or the classes chosen in the model."""
+        return self._get("foreground")
+
+    @property
+    def shading(self) -> Any:
+        """How an even sample would look in the estimated light, channel axis first, or None."""
+        return self._get("shading")
+
+    @property
+    def classes(self) -> "pd.DataFrame":
+        """Each class's size and raw intensities, with a row for each frame of a series."""
+        return self._get("classes")
+
+    @property
+    def misfit(self) -> float:
+        """From 0, like the images that the model was fitted on, to 1. A series gives its worst."""
+        return max(check.misfit for check in self._get("checks"))
+
+    @property
+    def doubtful(self) -> bool:
+        """Whether the image is so unlike the model that its labels should be looked at."""
+        return self.misfit > quality.DOUBTFUL
+
+    @property
+    def notes(self) -> list[str]:
+        """What the user should know, such as what was left out."""
+        return self._get("notes")
+
+    def histogram(self, channel: int = 0) -> "pd.DataFrame":
+        """Sampled counts of one channel's raw values, and under each label its fitted Gaussian."""
+        if channel not in range(len(self.channel_names)):
+            raise InputError(
+                f"There is no channel {channel!r}: the image has {len(self.channel_names)}."
+            )
+        values, labels = quality.sampled_pixels(self._run.labeller(0), channel)
+        return tables.histogram(values, labels, self.model.classifier.labels)
+
+    def compute(self, *names: str, progress: Callback | None = None) -> "Segmentation":
+        """Work out the named attributes now, with progress and the means to cancel."""
+        for i, name in enumerate(names):
+            name = "checks" if name in ("misfit", "doubtful") else name
+            if name not in _MAKERS and not hasattr(self, name):
+                raise InputError(f"A result has no attribute {name!r}.")
+            if name in _MAKERS:
+                self._get(name, Progress(progress).part(i / len(names), (i + 1) / len(names)))
+        return self
+
+    def with_labels(self, labels: Any) -> "Segmentation":
+        """This result with other labels, such as corrected or stored ones, behind its tables."""
+        source = self._run.source
+        source = replace(source, overlays=source.overlays | {"labels": labels})
+        kept = {name: self._cache[name] for name in ("checks", "notes") if name in self._cache}
+        return Segmentation(self.model, labels, replace(self._run, source=source), kept)
+
+    def _get(self, name: str, progress: Progress | None = None) -> Any:
+        if name not in self._cache:
+            self._cache[name] = _MAKERS[name](self, progress or Progress())
+        return self._cache[name]
+
+    def _scales(self, progress: Progress) -> dict[int, Any]:
+        if self.model.settings.method not in ("auto", "descent"):
+            return {}
+        sizes = block_sizes(self.model.settings.block_size)
+        product = Product(Labeller.scales, "scales", np.uint8, (len(sizes),))
+        return dict(zip(sizes, self._run.array(product, progress), strict=True))
+
+    def _probabilities(self, progress: Progress) -> Any:
+        product = Product(Labeller.probabilities, "probabilities", np.float32, (self.n_classes,))
+        return self._run.array(product, progress)
+
+    def _uncertainty(self, progress: Progress) -> Any:
+        return self._run.array(Product(Labeller.uncertainty, "uncertainty", np.float32), progress)
+
+    def _foreground(self, progress: Progress) -> Any:
+        if (chosen := self.model.foreground_labels) is not None:
+            return np.isin(self.labels, chosen)
+        return self._run.array(
+            Product(Labeller.foreground, "foreground", bool, whole=True), progress
+        )
+
+    def _shading(self, progress: Progress) -> Any:
+        self._run.labeller(0)
+        if not any(any(conditions.fields) for conditions in self._run.seen.values()):
+            return None
+        layers = (len(self.model.classifier.features.kept),)
+        return self._run.array(
+            Product(Labeller.shading, "light field", np.float32, layers), progress
+        )
+
+    def _classes(self, progress: Progress) -> "pd.DataFrame":
+        run, series = self._run, "T" in self.axes
+        if not run.source.lazy:
+            run = self.with_labels(self.labels)._run
+        sums = run.sums(progress.part(0, 0.5 if series else 1))
+        checks = self._get("checks", progress.part(0.5, 1)) if series else None
+        return tables.class_table(sums, self.model, run.source, checks)
+
+    def _checks(self, progress: Progress) -> list[quality.Check]:
+        return self._run.each_frame(
+            lambda index: quality.check(self._run.labeller(index)), progress, "Checking the fit"
+        )
+
+    def _notes(self, progress: Progress) -> list[str]:
+        source, checks = self._run.source, self._get("checks", progress)
+        left_out = None if source.lazy else 1 - np.count_nonzero(self.labels) / self.labels.size
+        return [*source.notes, *self.model.notes, *quality.notes(checks, source, left_out)]
+
+
+_MAKERS: dict[str, Callable[[Segmentation, Progress], Any]] = {
+    name: getattr(Segmentation, f"_{name}")
+    for name in (["scales", "probabilities", "uncertainty", "foreground", "shading", "classes", "checks", "notes"])
+}

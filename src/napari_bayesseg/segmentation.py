@@ -1,0 +1,136 @@
+"""`fit` and `segment`: the one entrance for scripts, widgets and batches."""
+
+from dataclasses import replace
+from typing import Any
+
+from .classifier import Classifier
+from .errors import InputError
+from .inputs.source import Source
+from .methods.common import Fit
+from .model import ClassInfo, Model, Score
+from .progress import Callback, Progress
+from .result import Segmentation
+from .settings import Settings
+from .tiling.conditions import Conditions
+from .training import train
+
+
+def segment(
+    image: Any,
+    *,
+    axes: str | None = None,
+    spacing: Any = None,
+    mask: Any = None,
+    scribbles: Any = None,
+    level: int = 0,
+    progress: Callback | None = None,
+    **settings: Any,
+) -> Segmentation:
+    """Find the classes of an image and label every pixel: ``fit(image).segment(image)``.
+
+    Parameters
+    ----------
+    image : NumPy, masked, dask or zarr array, napari Image layer, or what `read_image` returns
+    axes : str, optional
+        One letter for each axis, in any order: T time, Z, Y, X, C channels, S RGB or RGBA. It is
+        needed only where the image does not say and its shape leaves doubt.
+    spacing : sequence of float, optional
+        Pixel size for each of Z, Y and X that is present, in the order of `axes`.
+    mask : array or Labels or Shapes layer, optional
+        True where pixels count. It has the labels' shape, or that of one frame or plane.
+    scribbles : array or Labels layer, optional
+        Class numbers, 0 where unknown. Scribbled pixels keep their class and their number.
+    level : int
+        The level of a multiscale layer; 0 is the finest.
+    progress : callable, optional
+        ``progress(fraction, stage)``. If it returns False, the run stops with `Cancelled`.
+    **settings
+        Fields of `settings.Settings`, such as `method`, `n_classes`, `max_classes` and `beta`.
+
+    Raises
+    ------
+    InputError
+        If the image or a setting cannot be used.
+    """
+    chosen, report = Settings.from_keywords(settings), Progress(progress)
+    source = Source.of(image, axes, spacing, level, mask, scribbles)
+    model, seen = _fit([source], chosen, report.part(0, 0.5))
+    return Segmentation.of(model, source, report.part(0.5, 1), seen)
+
+
+def fit(
+    images: Any,
+    *,
+    axes: str | None = None,
+    spacing: Any = None,
+    mask: Any = None,
+    scribbles: Any = None,
+    level: int = 0,
+    progress: Callback | None = None,
+    **settings: Any,
+) -> Model:
+    """Find one set of classes for an image, or for a list of images together.
+
+    The arguments are those of `segment`. With a list of images, `mask` and `scribbles` are one
+    for all, or lists with an entry or None for each.
+    """
+    chosen = Settings.from_keywords(settings)
+    if not isinstance(images, list | tuple):
+        images, mask, scribbles = [images], [mask], [scribbles]
+    if not images:
+        raise InputError("The list of images is empty. Give at least one.")
+    overlays = zip(_each(mask, "mask", images), _each(scribbles, "scribbles", images), strict=True)
+    sources = [
+        Source.of(i, axes, spacing, level, *o) for i, o in zip(images, overlays, strict=True)
+    ]
+    return _fit(sources, chosen, Progress(progress))[0]
+
+
+def _each(given: Any, name: str, images: Any) -> list[Any]:
+    if not isinstance(given, list | tuple):
+        return [given] * len(images)
+    if len(given) != len(images):
+        raise InputError(
+            f"`{name}` lists {len(given)} entries for {len(images)} images. Give one for each, "
+            "with None where an image has none."
+        )
+    return list(given)
+
+
+def _fit(
+    sources: list[Source], settings: Settings, progress: Progress
+) -> tuple[Model, dict[int, Conditions]]:
+    progress(0, "Reading a sample")
+    classifier, found, seen = train(sources, settings, progress)
+    classes = tuple(ClassInfo.default(label) for label in classifier.labels)
+    notes = _notes(classifier, found, sources[0])
+    return Model(classes, None, None, notes, classifier, _scores(classifier, found)), seen
+
+
+def _scores(classifier: Classifier, found: Fit) -> tuple[Score, ...]:
+    count, (column, table) = len(classifier.labels), next(iter(found.scores.items()))
+    lowest = min(table, key=table.__getitem__, default=None)
+    reason = found.reason if classifier.settings.n_classes is None else "the count was given"
+    rows = []
+    for n in sorted({*table, count}):
+        why = reason if n == count else f"lowest {column}, but not chosen" * (n == lowest)
+        row = Score(n, None, None, found.pixels, n == count, why)
+        rows.append(replace(row, **{column: float(table[n])}) if n in table else row)
+    return tuple(rows)
+
+
+def _notes(classifier: Classifier, found: Fit, source: Source) -> tuple[str, ...]:
+    settings, features, count = classifier.settings, classifier.features, len(classifier.labels)
+    notes = []
+    dead = [c for c in range(features.n_channels) if c not in features.kept]
+    if dead and features.colour != "luv":
+        names = ", ".join(source.channel_names[channel] for channel in dead)
+        notes.append(f"Channels that never vary were left out: {names}.")
+    if settings.n_classes is None and 1 < count == settings.max_classes:
+        notes.append(
+            f"The count is at its limit of {count}, so the image may hold more classes, or shading "
+            "and rims may have become classes. Set the count, or raise the limit."
+        )
+    if count < (settings.n_classes or 0):
+        notes.append(f"Only {count} of the {settings.n_classes} classes asked for kept any pixels.")
+    return tuple(notes)

@@ -1,0 +1,80 @@
+"""Boxes: the fixed grid of tiles that a frame is labelled in, and even spreads of samples."""
+
+import itertools
+import math
+
+import numpy as np
+
+from ..inputs.windows import Box
+
+Shape = tuple[int, ...]
+
+# With their overlap, tiles have rows of whole vectors and messages that stay in cache.
+_PLANE_TILE, _VOLUME_TILE = (1, 256, 448), (32, 64, 128)
+_CHUNK_TILES = {1: (1, 4, 2), 32: (4, 4, 2)}  # a dask task is worth about a tenth of a second
+
+
+def tile_shape(shape: Shape) -> Shape:
+    """The tile for a frame of this shape. Every side is a multiple of every block size."""
+    return _VOLUME_TILE if shape[0] > 1 else _PLANE_TILE
+
+
+def chunk_shape(shape: Shape) -> Shape:
+    """The whole tiles that make one dask chunk."""
+    tile = tile_shape(shape)
+    return tuple(size * count for size, count in zip(tile, _CHUNK_TILES[tile[0]], strict=True))
+
+
+def cuts(side: slice, size: int, least: int = 1) -> list[slice]:
+    """`side` in pieces of `size`. A last piece shorter than `least` joins the one before."""
+    starts = list(range(side.start, max(side.stop - least, side.start) + 1, size))
+    return [slice(*ends) for ends in itertools.pairwise([*starts, side.stop])]
+
+
+def divide(box: Box, size: Shape) -> list[Box]:
+    """`box` in tiles of `size`, counted from its own corner."""
+    return list(itertools.product(*(cuts(side, n) for side, n in zip(box, size, strict=True))))
+
+
+def grow(box: Box, margin: Shape, shape: Shape) -> Box:
+    """`box` with a margin, as far as the frame allows."""
+    sides = zip(box, margin, shape, strict=True)
+    return tuple(slice(max(0, side.start - m), min(n, side.stop + m)) for side, m, n in sides)
+
+
+def within(inner: Box, outer: Box) -> Box:
+    """`inner` as an index into an array that holds `outer`."""
+    sides = zip(inner, outer, strict=True)
+    return tuple(slice(a.start - b.start, a.stop - b.start) for a, b in sides)
+
+
+def extent(box: Box) -> Shape:
+    """The shape of `box`."""
+    return tuple(side.stop - side.start for side in box)
+
+
+def fitted_size(size: Shape, shape: Shape) -> Shape:
+    """`size` within a frame: where the frame is thinner, the other sides grow to make up."""
+    found = np.minimum(size, shape)
+    for axis in (2, 1):
+        found[axis] = min(shape[axis], found[axis] * max(1, math.prod(size) // found.prod()))
+    return tuple(found.tolist())
+
+
+def spread(shape: Shape, size: Shape, count: int, seed: int = 0) -> list[Box]:
+    """About `count` tiles of a grid of `size`, one from each of as many equal parts of the frame."""
+    slots = np.array([-(-n // side) for n, side in zip(shape, size, strict=True)])
+    parts = np.ones(3, int)
+    while parts.prod() < min(count, slots.prod()):
+        # Light varies with the position in the frame, so each axis is cut about equally often.
+        parts[np.argmin(np.where(parts < slots, parts, np.inf))] += 1
+    rng = np.random.default_rng(seed)
+    index = np.indices(tuple(parts)).reshape(3, -1).T
+    chosen = rng.integers(index * slots // parts, (index + 1) * slots // parts)
+    return [box_at(slot, size, shape) for slot in chosen.tolist()]
+
+
+def box_at(slot: Shape, size: Shape, shape: Shape) -> Box:
+    """The tile at a grid position, cut short by the frame's border."""
+    sides = zip(slot, size, shape, strict=True)
+    return tuple(slice(i * side, min(n, (i + 1) * side)) for i, side, n in sides)

@@ -1,0 +1,211 @@
+"""Running a labeller over every tile of an image: at once on threads, or lazily on dask."""
+
+import itertools
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from ..classifier import Classifier
+from ..engine.threads import serial, thread_map
+from ..errors import require_memory
+from ..inputs.frame import Frame
+from ..inputs.source import Source
+from ..inputs.windows import Box, holding
+from ..progress import Progress
+from .conditions import Conditions, observe
+from .grid import Shape, chunk_shape, cuts, divide, extent, grow, tile_shape, within
+from .labelling import Labeller, margin, scales_margin
+from .sampling import SURVEY
+
+
+@dataclass(frozen=True)
+class Product:
+    """Something that a `Labeller` gives for a box.
+
+    `layers` is the length of its first axis, if it has one. One that is `whole` wants the
+    largest boxes that it can get, since its margin is wide.
+    """
+
+    make: Callable[[Labeller, Box], np.ndarray]
+    name: str
+    dtype: Any
+    layers: tuple[int, ...] = ()
+    whole: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """A classifier on an image. `seen` keeps the conditions of each frame once they are known."""
+
+    classifier: Classifier
+    source: Source
+    seen: dict[int, Conditions] = field(default_factory=dict)
+
+    def labeller(self, index: int) -> Labeller:
+        """The labeller of one frame."""
+        frame = self._frame(index)
+        if index not in self.seen:
+            near = frame.loaded(frame.box) if frame.size <= SURVEY else frame
+            self.seen[index] = observe(near, self.classifier)
+        return _labeller(self.classifier, frame, self.seen[index])
+
+    def array(self, product: Product, progress: Progress) -> Any:
+        """The product for the whole image, in the labels' axes: lazy if the image is."""
+        if self.source.lazy:
+            return self.source.restore(self._lazy(product, _fill, product.layers, True))
+        shape = (self.source.n_frames, *product.layers, *self.source.shape)
+        require_memory(math.prod(shape) * np.dtype(product.dtype).itemsize, f"The {product.name}")
+        out = np.empty(shape, product.dtype)
+
+        def fill(labeller: Labeller, box: Box) -> None:
+            out[labeller.frame.index, ..., *box] = product.make(labeller, box)
+
+        self._each_box(fill, product, progress)
+        return self.source.restore(out)
+
+    def sums(self, progress: Progress) -> np.ndarray:
+        """`Labeller.sums` of each frame: (frame, class, channel, 3)."""
+        product = Product(Labeller.sums, "class table", float)
+        layers = (len(self.classifier.labels), self.source.n_channels, 3)
+        if self.source.lazy:
+            from ..files.blocks import compute_blocks
+
+            tasks = self._lazy(product, _total, layers, False).to_delayed().ravel()
+            parts = compute_blocks(tasks, progress, "Measuring the classes")
+        else:
+            parts = self._each_box(Labeller.sums, product, progress)
+        return pooled(np.reshape(parts, (self.source.n_frames, -1, *layers)).swapaxes(0, 1))
+
+    def each_frame(self, job: Callable[[int], Any], progress: Progress, stage: str) -> list[Any]:
+        """The job's outcome for each frame's index."""
+        found = []
+        for outcome in thread_map(job, range(self.source.n_frames)):
+            found.append(outcome)
+            progress(len(found) / self.source.n_frames, stage)
+        return found
+
+    def _frame(self, index: int) -> Frame:
+        frame = self.source.frame(index)
+        if self.source.image.spacing is None and frame.shape[0] > 1:
+            return replace(frame, spacing=self.classifier.spacing)
+        return frame
+
+    def _each_box(
+        self, job: Callable[[Labeller, Box], Any], product: Product, progress: Progress
+    ) -> list[Any]:
+        share = 0.3 * (len(self.seen) < self.source.n_frames > 1)
+        labellers = self.each_frame(self.labeller, progress.part(0, share), "Estimating the light")
+        frame = labellers[0].frame
+        if not product.whole:
+            boxes = divide(frame.box, tile_shape(frame.shape))
+        elif frame.size > SURVEY:
+            boxes = list(itertools.product(*self._chunks(self._margin(product))))
+        else:
+            boxes = [frame.box]
+        pieces, found = list(itertools.product(labellers, boxes)), []
+        for outcome in thread_map(lambda piece: job(*piece), pieces):
+            found.append(outcome)
+            progress.part(share, 1)(len(found) / len(pieces), f"Computing the {product.name}")
+        return found
+
+    def _margin(self, product: Product) -> Shape:
+        frame = self._frame(0)
+        if product.whole:
+            return tuple(self.classifier.foreground.margin(frame.spacing))
+        return tuple(map(max, margin(self.classifier, frame), scales_margin(self.classifier)))
+
+    def _chunks(self, reach: Shape) -> list[list[slice]]:
+        """Along each axis, whole tiles in stretches that are no shorter than the margin."""
+        box = self._frame(0).box
+        sides = zip(box, chunk_shape(self.source.shape), reach, strict=True)
+        return [
+            cuts(side, size * math.ceil(max(2 * m, 1) / size), max(m, 1)) for side, size, m in sides
+        ]
+
+    def _lazy(self, product: Product, task: Callable, layers: Shape, spatial: bool) -> Any:
+        """A dask array (t, *layers, z, y, x) of `task` on each chunk: one value if not `spatial`."""
+        import dask
+        import dask.array as da
+
+        frame, n_frames, reach = self._frame(0), self.source.n_frames, self._margin(product)
+        # A small frame of a series is one task, which finds its own conditions.
+        alone = n_frames > 1 and frame.size <= SURVEY
+        sides = [[side] for side in frame.box] if alone else self._chunks(reach)
+        seen = {} if alone else {t: self.labeller(t).conditions for t in range(n_frames)}
+        chunks = [tuple(side.stop - side.start for side in axis) for axis in sides]
+        graphs = {name: a for name, a in frame.arrays.items() if a.computed}
+        direct = {name: a for name, a in frame.arrays.items() if not a.computed}
+        plan = _Plan(
+            self.classifier, replace(frame, arrays=direct), seen, product, sides, reach, task
+        )
+        depth = {axis + 2: m if len(sides[axis]) > 1 else 0 for axis, m in enumerate(reach)}
+        blocks = []
+        for array in graphs.values():
+            data = array.canonical()
+            data = da.broadcast_to(data, (n_frames, data.shape[1], *frame.shape))
+            blocks.append(da.overlap.overlap(data.rechunk((1, -1, *chunks)), depth, "none"))
+        out = [axis if spatial else (1,) * len(axis) for axis in chunks]
+        flat = da.map_blocks(
+            _run_chunk,
+            dask.delayed(plan, traverse=False),
+            list(graphs),
+            *blocks,
+            chunks=((1,) * n_frames, (math.prod(layers),), *out),
+            meta=np.empty((0,) * 5, product.dtype),
+        )
+        return flat if layers else flat[:, 0]
+
+
+@dataclass(frozen=True, eq=False)
+class _Plan:
+    """All that a task needs, sent to each worker once."""
+
+    classifier: Classifier
+    frame: Frame
+    seen: dict[int, Conditions]
+    product: Product
+    sides: list[list[slice]]
+    reach: Shape
+    task: Callable[[Labeller, Product, Box], np.ndarray]
+
+
+def _labeller(classifier: Classifier, frame: Frame, conditions: Conditions) -> Labeller:
+    return Labeller(classifier, replace(frame, fill=conditions.fill), conditions)
+
+
+def _run_chunk(
+    plan: _Plan, names: list[str], *blocks: np.ndarray, block_id: Shape = ()
+) -> np.ndarray:
+    index, _, *slot = block_id
+    box = tuple(axis[i] for axis, i in zip(plan.sides, slot, strict=True))
+    outer = grow(box, plan.reach, plan.frame.shape)
+    given = {name: holding(block[0], outer) for name, block in zip(names, blocks, strict=True)}
+    with serial():
+        frame = replace(plan.frame, index=index, arrays=plan.frame.arrays | given).loaded(outer)
+        conditions = plan.seen.get(index) or observe(frame, plan.classifier)
+        return plan.task(_labeller(plan.classifier, frame, conditions), plan.product, box)
+
+
+def _fill(labeller: Labeller, product: Product, box: Box) -> np.ndarray:
+    out = np.empty((1, math.prod(product.layers), *extent(box)), product.dtype)
+    for tile in [box] if product.whole else divide(box, tile_shape(labeller.frame.shape)):
+        out[..., *within(tile, box)] = product.make(labeller, tile)
+    return out
+
+
+def _total(labeller: Labeller, product: Product, box: Box) -> np.ndarray:
+    parts = [product.make(labeller, tile) for tile in divide(box, tile_shape(labeller.frame.shape))]
+    return pooled(np.array(parts)).reshape(1, -1, 1, 1, 1)
+
+
+def pooled(parts: np.ndarray) -> np.ndarray:
+    """Counts, means and summed squared deviations (part, ..., 3), combined over the parts."""
+    counts, means, squares = np.moveaxis(parts, -1, 0)
+    count = counts.sum(0)
+    with np.errstate(all="ignore"):
+        mean = (counts / np.maximum(count, 1) * means).sum(0)
+        scatter = (squares + np.where(counts > 0, counts * (means - mean) ** 2, 0)).sum(0)
+    return np.stack([count, mean, scatter], axis=-1)
