@@ -1,17 +1,19 @@
 """Finding each image's masks, and bringing them to the image's size."""
 
 from dataclasses import dataclass
-from functools import partial, reduce
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..errors import InputError
+from ..files.container import Window
 from ..files.formats import is_image, stem
+from ..files.lazy import Windowed
 from ..files.reading import ImageFile
 from ..inputs.axes import arrange
 from ..inputs.image import Image
+from ..inputs.windows import Windows
 
 _INCLUDE, _EXCLUDE = "_mask", "_exclude"
 # Pyramid levels round their sides, so a mask's proportions may differ by this many of its pixels.
@@ -42,17 +44,16 @@ class Mask:
 
     path: Path
 
-    def load(self, image: Image) -> Any:
-        """True where pixels count, with the shape of the image's labels."""
+    def load(self, image: Image) -> "_Loaded":
+        """Open the mask, and check that it was drawn on this image."""
         with ImageFile(self.path) as file:
             info = file.describe()
             # Labels saved from napari name no axes, and then have those of the image.
             unnamed = info.axes_assumed and len(info.axes) == len(image.label_axes)
             mask = file.read(axes=image.label_axes if unnamed else None)
-        marked = _marked(mask)
-        counts = ~marked if stem(self.path).endswith(_EXCLUDE) else marked
         self._check_fit(mask, image)
-        return _stretched(arrange(counts, mask.label_axes, image.label_axes), image)
+        store = Windows.of(mask.data, mask.axes).store
+        return _Loaded(store, mask.axes, stem(self.path).endswith(_EXCLUDE))
 
     def _check_fit(self, mask: Image, image: Image) -> None:
         have = dict(zip(mask.label_axes, mask.label_shape, strict=True))
@@ -68,51 +69,45 @@ class Mask:
 
 
 def combined(masks: tuple[Mask, ...], image: Image) -> Any:
-    """The pixels that every mask lets through, or None if there is no mask."""
-    return reduce(lambda a, b: a & b, (mask.load(image) for mask in masks)) if masks else None
+    """The pixels that every mask lets through, lazily if the image is. None if there is no mask."""
+    if not masks:
+        return None
+    loaded = tuple(mask.load(image) for mask in masks)
+    stretched = _Stretched(image.label_shape, np.dtype(bool), image.label_axes, loaded)
+    return stretched[()] if isinstance(image.data, np.ndarray) else stretched.as_dask("auto")
 
 
-def _marked(mask: Image) -> Any:
-    """Where any colour is nonzero. An opaque black pixel is not marked."""
-    colours = tuple(i for i, axis in enumerate(mask.axes) if axis in "CS")
-    visible = mask.data[tuple(slice(3 if axis == "S" else None) for axis in mask.axes)]
-    return (visible != 0).any(axis=colours) if colours else visible != 0
+class _Loaded(NamedTuple):
+    store: Any
+    axes: str
+    excludes: bool
 
 
-def _stretched(mask: Any, image: Image) -> Any:
-    """Nearest-neighbour scaling, chunk by chunk if the image is lazy."""
-    shape = image.label_shape
-    if isinstance(image.data, np.ndarray):
-        return _resample(np.asarray(mask), shape, [(0, length) for length in shape])
-    import dask
-    import dask.array as da
+@dataclass(frozen=True, eq=False)
+class _Stretched(Windowed):
+    """Masks at the size of the labels, by nearest neighbour."""
 
-    chunks = tuple(
-        c for axis, c in zip(image.axes, image.data.chunks, strict=True) if axis not in "CS"
-    )
-    if not isinstance(mask, np.ndarray):
-        for axis, (have, need) in enumerate(zip(mask.shape, shape, strict=True)):
-            if have not in (1, need):
-                mask = da.take(mask, _nearest(have, need, 0, need), axis)
-        return da.broadcast_to(mask, shape).rechunk(chunks)
-    block = partial(_resample_block, shape=shape)
-    return da.map_blocks(
-        block, dask.delayed(mask), chunks=chunks, meta=np.empty((0,) * len(shape), bool)
-    )
+    axes: str
+    masks: tuple[_Loaded, ...]
 
+    def read(self, window: Window) -> np.ndarray:
+        counts = np.ones([part.stop - part.start for part in window], bool)
+        for mask in self.masks:
+            counts &= self._marked(mask, window) != mask.excludes
+        return counts
 
-def _resample_block(mask: np.ndarray, shape: tuple[int, ...], block_info: Any = None) -> np.ndarray:
-    return _resample(mask, shape, block_info[None]["array-location"])
-
-
-def _resample(mask: np.ndarray, shape: tuple[int, ...], box: list[tuple[int, int]]) -> np.ndarray:
-    """The part `box` of the mask as it would be at `shape`."""
-    if mask.shape == shape:
-        return mask[tuple(slice(*ends) for ends in box)]
-    for axis, (length, ends) in enumerate(zip(shape, box, strict=True)):
-        mask = mask.take(_nearest(mask.shape[axis], length, *ends), axis)
-    return mask
-
-
-def _nearest(have: int, need: int, start: int, stop: int) -> np.ndarray:
-    return (2 * np.arange(start, stop) + 1) * have // (2 * need)
+    def _marked(self, mask: _Loaded, window: Window) -> np.ndarray:
+        """Where any colour is nonzero. An opaque black pixel is not marked."""
+        have = dict(zip(mask.axes, mask.store.shape, strict=True))
+        nearest = {
+            axis: (2 * np.arange(part.start, part.stop) + 1) * have[axis] // (2 * need)
+            for axis, part, need in zip(self.axes, window, self.shape, strict=True)
+            if axis in have
+        }
+        box = {axis: slice(picks[0], picks[-1] + 1) for axis, picks in nearest.items()}
+        box["S"] = slice(3)
+        pixels = mask.store[tuple(box.get(axis, slice(None)) for axis in mask.axes)]
+        marked = arrange(pixels != 0, mask.axes, "CS" + self.axes).any(axis=(0, 1))
+        for axis, picks in nearest.items():
+            marked = marked.take(picks - picks[0], self.axes.index(axis))
+        return marked

@@ -68,7 +68,7 @@ class Processor:
         writing = progress.part(labelled, 0.8 * share)
         labels = self._write(result, result, f"{job.name}{outputs[0]}", writing)
         result = result.with_labels(labels) if lazy else result
-        result.compute("classes", progress=progress.part(0.8 * share, share))
+        result.compute("classes", "notes", progress=progress.part(0.8 * share, share))
         classes, table, objects = _keyed(result.classes, job), None, None
         if self.recipe.batch.objects:
             outputs.append(f"_objects{suffix}")
@@ -112,7 +112,8 @@ class Processor:
             return array
         with ImageFile(path) as file:
             stored = file.read(lazy=True)
-        return arrange(stored.data, stored.axes, result.axes)
+        same = stored.axes == result.axes
+        return stored.data if same else arrange(stored.data, stored.axes, result.axes)
 
     def _backdrop(self, job: Job, image: Image) -> Image:
         """The coarsest level of a pyramid that still fills a thumbnail."""

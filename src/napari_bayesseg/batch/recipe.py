@@ -1,9 +1,7 @@
 """Everything that decides a batch's results, apart from the images."""
 
-from collections.abc import Sequence
 from dataclasses import asdict, dataclass, fields, replace
 from importlib.metadata import version
-from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +13,7 @@ from ..inputs.image import MICROMETRE, Image
 from ..model import Model
 from ..objects.settings import ObjectSettings
 from ..settings import Settings
+from .channels import checked_channels, choose
 from .settings import BatchSettings
 
 
@@ -62,7 +61,7 @@ class Recipe:
             model,
             pattern or None,
             absolute(masks) if masks else None,
-            _checked_channels(channels),
+            checked_channels(channels),
             axes or None,
             _checked_spacing(spacing),
         )
@@ -99,40 +98,7 @@ class Recipe:
 
     def chosen_channels(self, image: Image) -> Image:
         """The image with only the channels that are to be segmented."""
-        if self.channels is None:
-            return image
-        axis = image.axes.find("C" if "C" in image.axes else "S")
-        count = image.data.shape[axis] if axis >= 0 else 1
-        names = image.channel_names or ()
-        numbers = [names.index(c) if c in names else c for c in self.channels]
-        if missing := [c for c in numbers if c not in range(count)]:
-            raise InputError(
-                f"There is no channel {missing[0]!r} in {image.name}, which has {count}. Choose by "
-                f"number from 0{', or from ' + ', '.join(names) if names else ''}."
-            )
-        if axis < 0:
-            return image
-        return replace(
-            image,
-            data=image.data[(slice(None),) * axis + (numbers,)],
-            axes=f"{image.axes[:axis]}C{image.axes[axis + 1 :]}",
-            channel_names=tuple(names[int(n)] if names else str(n) for n in numbers),
-        )
-
-
-def _checked_channels(channels: Any) -> tuple[int | str, ...] | None:
-    if channels is None:
-        return None
-    listed = (
-        channels if isinstance(channels, Sequence) and not isinstance(channels, str) else [channels]
-    )
-    if (
-        not listed
-        or not all(isinstance(c, Integral | str) for c in listed)
-        or len(set(listed)) < len(listed)
-    ):
-        raise InputError(f"`channels` is {channels!r}, but it needs names or numbers, each once.")
-    return tuple(c if isinstance(c, str) else int(c) for c in listed)
+        return image if self.channels is None else choose(image, self.channels)
 
 
 def _checked_spacing(spacing: Any) -> tuple[float, ...] | None:

@@ -2,6 +2,7 @@
 
 import math
 import threading
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from .container import Stored
+from .container import Stored, Window
 from .formats import explained, is_image, is_zarr, open_container
 
 # Large enough that overlaps and scheduling cost little, and small enough for many threads' worth
@@ -35,23 +36,19 @@ def stamp(path: Path) -> list[int]:
     return [size, max((status.st_mtime_ns for _, status in facts), default=0)]
 
 
-@dataclass(frozen=True)
-class Source:
-    """Reads any window of one scene. It holds only a path, so it pickles.
+@dataclass(frozen=True, eq=False)
+class Windowed(ABC):
+    """An array that is made on demand, one window at a time.
 
-    Attributes
-    ----------
-    kept : tuple of bool
-        For each stored axis, whether it is one of `shape`. The others have length 1.
+    Tasks read their windows straight from it, overlap included, so none waits on another's chunk.
     """
 
-    path: Path
-    scene: int
-    level: int
-    version: tuple[int, ...]
-    kept: tuple[bool, ...]
     shape: tuple[int, ...]
     dtype: np.dtype
+
+    @abstractmethod
+    def read(self, window: Window) -> np.ndarray:
+        """The pixels of a window that is within `shape` and not empty."""
 
     @property
     def ndim(self) -> int:
@@ -65,30 +62,41 @@ class Source:
         rest = tuple(slice(None) if isinstance(pick, range) else 0 for pick in picks)
         if not all(spans):
             return np.empty([len(span) for span in spans], self.dtype)[rest]
-        box = [slice(min(span[0], span[-1]), max(span[0], span[-1]) + 1) for span in spans]
-        return self._read(box)[tuple(slice(None, None, span.step) for span in spans)][rest]
+        window = tuple(slice(min(span[0], span[-1]), max(span[0], span[-1]) + 1) for span in spans)
+        return self.read(window)[tuple(slice(None, None, span.step) for span in spans)][rest]
 
-    def _read(self, box: list[slice]) -> np.ndarray:
-        parts = iter(box)
-        window = tuple(next(parts) if keep else slice(0, 1) for keep in self.kept)
+    def as_dask(self, chunks: Any) -> Any:
+        """The dask array that reads from this one."""
+        import dask.array as da
+
+        meta = np.empty((0,) * self.ndim, self.dtype)
+        return da.from_array(self, chunks, name=False, fancy=False, meta=meta)
+
+
+@dataclass(frozen=True, eq=False)
+class FilePixels(Windowed):
+    """One level of one scene. It holds only a path, so it pickles.
+
+    Attributes
+    ----------
+    kept : tuple of bool
+        For each stored axis, whether it is one of `shape`. The others have length 1.
+    """
+
+    path: Path
+    scene: int
+    level: int
+    version: tuple[int, ...]
+    kept: tuple[bool, ...]
+
+    def read(self, window: Window) -> np.ndarray:
+        parts = iter(window)
         with explained(self.path):
             with _opening:
                 stored = _opened(self.path, self.scene, self.level, self.version)
-            pixels = stored.read(window).astype(self.dtype, copy=False)
-            return pixels.reshape([part.stop - part.start for part in box])
-
-    def as_dask(self, axes: str, stored_chunks: tuple[int, ...]) -> Any:
-        """A dask array whose chunks are whole multiples of the stored ones."""
-        import dask.array as da
-        from dask.base import tokenize
-
-        return da.from_array(
-            self,
-            _chunks(axes, self.shape, stored_chunks),
-            name=f"read-{tokenize(repr(self))}",
-            fancy=False,
-            meta=np.empty((0,) * self.ndim, self.dtype),
-        )
+            pixels = stored.read(tuple(next(parts) if keep else slice(0, 1) for keep in self.kept))
+            shape = [part.stop - part.start for part in window]
+            return pixels.astype(self.dtype, copy=False).reshape(shape)
 
 
 @lru_cache(_OPEN_FILES)
@@ -96,8 +104,8 @@ def _opened(path: Path, scene: int, level: int, version: tuple[int, ...]) -> Sto
     return open_container(path).open(scene, level)
 
 
-def _chunks(axes: str, shape: tuple[int, ...], stored: tuple[int, ...]) -> tuple[int, ...]:
-    """Double the shortest side until the chunk is large enough: space first, and then time."""
+def chunks_for(axes: str, shape: tuple[int, ...], stored: tuple[int, ...]) -> tuple[int, ...]:
+    """Multiples of the stored chunks: the shortest side doubles, in space and then in time."""
     chunk = [n if a in "CS" else min(n, c) for a, n, c in zip(axes, shape, stored, strict=True)]
     colours = math.prod(n for axis, n in zip(axes, shape, strict=True) if axis == "S")
     most = colours * (_VOLUME_PIXELS if "Z" in axes else _PLANE_PIXELS)

@@ -14,7 +14,7 @@ from ..inputs.image import AXES_HELP, MICROMETRE, Image
 from .atomic import PathLike, absolute
 from .container import Scene, Stored
 from .formats import explained, open_container, stem
-from .lazy import Source, stamp
+from .lazy import FilePixels, chunks_for, stamp
 
 # Up to this size, an image with its labels and objects fits easily in a laptop's memory.
 _LAZY_BYTES = 2**28
@@ -154,8 +154,9 @@ class ImageFile:
         with explained(self.path):
             if info.is_large if lazy is None else lazy:
                 kept, version = _kept(stored), tuple(stamp(self.path))
-                source = Source(self.path, scene, level, version, kept, info.shape, info.dtype)
-                data = source.as_dask(info.axes, tuple(compress(stored.chunks, kept)))
+                pixels = FilePixels(info.shape, info.dtype, self.path, scene, level, version, kept)
+                smallest = tuple(compress(stored.chunks, kept))
+                data = pixels.as_dask(chunks_for(info.axes, info.shape, smallest))
             else:
                 require_memory(info.nbytes, f"Reading {self.path.name}")
                 data = stored.read(stored.whole).astype(info.dtype, copy=False).reshape(info.shape)
