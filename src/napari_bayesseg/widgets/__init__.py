@@ -1,0 +1,1 @@
+"""The napari widgets: they read controls, call the public API on a worker and update layers."""

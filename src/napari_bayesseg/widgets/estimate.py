@@ -1,0 +1,39 @@
+"""A rough forecast of the time and memory that a large image will take."""
+
+import math
+
+import psutil
+
+from ..engine.threads import thread_count
+
+# Smaller images are done before a forecast could be read.
+LARGE_PIXELS = 2**24
+# Processor time for the labels, scales and class table: a part for each pixel, and one for each
+# channel of it. From benchmarks/viewer.py, so only a guide on other machines.
+PIXEL_SECONDS = 60e-9
+CHANNEL_SECONDS = 15e-9
+# The labels, the layer's copy of them, three scales, and working space.
+BYTES_PER_PIXEL = 8
+
+
+def forecast(label_shape: tuple[int, ...], n_channels: int, lazy: bool) -> str:
+    """One sentence on what Run will cost, or nothing for a small image."""
+    pixels = math.prod(label_shape)
+    if pixels < LARGE_PIXELS:
+        return ""
+    seconds = pixels * (PIXEL_SECONDS + n_channels * CHANNEL_SECONDS) / thread_count()
+    size = f"{pixels / 1e6:,.0f} million pixels"
+    if lazy:
+        return f"{size}, labelled as you look. Measuring all takes about {duration(seconds)}."
+    free = psutil.virtual_memory().available
+    return (
+        f"{size}: about {duration(seconds)}, and {pixels * BYTES_PER_PIXEL / 1e9:.1f} GB of "
+        f"memory ({free / 1e9:.1f} GB is free)."
+    )
+
+
+def duration(seconds: float) -> str:
+    """A time, no more exactly than it is known."""
+    if seconds < 90:
+        return f"{max(seconds, 1):.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"

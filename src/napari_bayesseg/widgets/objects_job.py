@@ -1,0 +1,109 @@
+"""What the Objects widget does on the worker: from a Labels layer to objects and their table."""
+
+import math
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..inputs.channels import stack_channels
+from ..inputs.image import Image
+from ..inputs.layers import image_from_layer
+from ..inputs.placement import label_dims
+from ..inputs.regions import region_mask
+from ..objects.measure import measure_objects
+from ..objects.settings import ObjectSettings
+from ..objects.split import label_objects
+from ..progress import Progress
+from ..result import Segmentation
+from .overlays import Overlay, paintable
+from .request import Source
+
+OPACITY = 0.6
+
+
+@dataclass(frozen=True, eq=False)
+class Found:
+    """Objects on the grid of `image`, and their table."""
+
+    image: Image
+    labels: Any
+    table: pd.DataFrame
+
+
+@dataclass(frozen=True, eq=False)
+class ObjectRequest:
+    """One press of Run.
+
+    Attributes
+    ----------
+    layer : Labels layer
+    result : Segmentation or None
+        What `layer` shows, if it is a layer of classes. Otherwise all its labels count alike.
+    painted : array or None
+        The classes as the user has corrected them.
+    also : tuple of Image layers
+        More channels to measure in.
+    """
+
+    layer: Any
+    source: Source
+    settings: ObjectSettings
+    result: Segmentation | None = None
+    painted: Any = None
+    classes: tuple[int, ...] | None = None
+    also: tuple[Any, ...] = ()
+
+    def run(self, progress: Progress) -> tuple[Found, Overlay]:
+        """Find and measure the objects."""
+        image = self._measured_image()
+        options = {**asdict(self.settings), "progress": progress.part(0, 0.7)}
+        if self.result is not None and self.painted is None:
+            labels = label_objects(self.result, classes=self.classes, **options)
+        else:
+            where = {"axes": image.label_axes, "spacing": image.spacing}
+            labels = label_objects(self._mask(image), **where, **options)
+        table = measure_objects(labels, image, progress=progress.part(0.7, 1))
+        # napari compiles code, on the GUI thread, to draw anything wider than 16 bits.
+        if table.empty or table["label"].max() <= np.iinfo(np.uint16).max:
+            labels = labels.astype(np.uint16)
+        found = Found(image, labels, table)
+        style = {"opacity": OPACITY, "features": features(found, frame=0)}
+        return found, paintable("objects", image, _pyramid(labels, image), style)
+
+    def _measured_image(self) -> Image:
+        """Every channel, even those that were not segmented."""
+        source = self.source
+        plain = replace(source, channels=None, include=None, exclude=None, scribbles=None)
+        more = [image_from_layer(x, source.axes, level=source.level) for x in self.also]
+        return stack_channels([plain.read().image, *more])
+
+    def _mask(self, image: Image) -> Any:
+        if self.result is None:
+            return region_mask(self.layer, image)
+        if self.classes is not None:
+            return np.isin(self.painted, self.classes)
+        result = self.result
+        # A corrected pixel is foreground if most of its new class is.
+        inside = np.bincount(result.labels[result.foreground], minlength=256)
+        mostly = np.flatnonzero(2 * inside > np.bincount(result.labels.ravel(), minlength=256))
+        corrected = self.painted != result.labels
+        return np.where(corrected, np.isin(self.painted, mostly), result.foreground)
+
+
+def features(found: Found, frame: int) -> pd.DataFrame:
+    """One frame's table as napari needs it: a row for every label from 0, in order."""
+    table = found.table
+    if "frame" in table:
+        table = table[table["frame"] == frame]
+    labels = pd.RangeIndex((table["label"].max() if len(table) else 0) + 1, name="index")
+    return table.set_index(table["label"].to_numpy()).reindex(labels).reset_index()
+
+
+def _pyramid(labels: Any, image: Image) -> list[Any]:
+    """Over a pyramid, napari must be able to draw the whole field from few pixels."""
+    shapes = image.layer.level_shapes[:, label_dims(image)]
+    coarser = [shape for shape in shapes if math.prod(shape) < math.prod(labels.shape)]
+    steps = [np.round(np.divide(labels.shape, shape)).astype(int) for shape in coarser]
+    return [labels, *(labels[tuple(slice(None, None, n) for n in step)] for step in steps)]

@@ -1,0 +1,163 @@
+"""Everything that a run shows, worked out on the worker so that the GUI only has to draw."""
+
+import math
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import pandas as pd
+
+from ..inputs.image import Image
+from ..inputs.layers import image_from_layer
+from ..model import Model
+from ..progress import Progress
+from ..result import Segmentation
+from .overlays import Overlay, overlays
+from .request import Request
+
+# The class table of a lazy image labels every pixel. Past this many that takes more than a few
+# seconds, so it waits to be asked for.
+MEASURED_PIXELS = 2**28
+FIT_SHARE = 0.3
+YOUR_CHOICE = "your choice"
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    """A model with its history.
+
+    Attributes
+    ----------
+    scores : DataFrame
+        The whole table, even if the user then chose a count from it.
+    request : Request or None
+        What fitted it. None if it was loaded.
+    path : Path or None
+        The file that holds exactly this model.
+    """
+
+    model: Model
+    scores: pd.DataFrame
+    request: Request | None = None
+    path: Path | None = None
+
+    @property
+    def origin(self) -> str:
+        """A few words on where the model came from."""
+        if self.request is None:
+            return "a file"
+        count, frame = len(self.request.fit_on), self.request.fit_frame
+        if frame is not None:
+            return f"frame {frame}"
+        return f"{count} images" if count > 1 else "one image"
+
+
+@dataclass(eq=False)
+class Outcome:
+    """A result as the Segment widget shows it.
+
+    Attributes
+    ----------
+    image : Image
+        The result's image, with the layer that shows it.
+    results : list of Segmentation
+        The result, then the same model on each coarser level of a pyramid.
+    classes : DataFrame or None
+        None until a large lazy image has been measured.
+    extras : set of str
+        The layers on request that have been made.
+    """
+
+    request: Request
+    image: Image
+    results: Sequence[Segmentation]
+    fitted: Fitted
+    extras: set[str]
+    classes: pd.DataFrame | None = None
+    notes: Sequence[str] = ()
+
+    @property
+    def result(self) -> Segmentation:
+        """The result at the level that was asked for."""
+        return self.results[0]
+
+    @property
+    def scores(self) -> pd.DataFrame:
+        """The score table."""
+        return self.fitted.scores
+
+    @property
+    def is_lazy(self) -> bool:
+        """Whether labels are computed only as they are looked at."""
+        return hasattr(self.result.labels, "dask")
+
+    @property
+    def is_quick(self) -> bool:
+        """Whether the class table is worth computing unasked."""
+        return not self.is_lazy or math.prod(self.result.labels.shape) <= MEASURED_PIXELS
+
+
+def segmented(
+    request: Request, extras: Collection[str], progress: Progress
+) -> tuple[Outcome, list[Overlay]]:
+    """Carry out a request."""
+    source, follow = request.source, request.settings.follow_intensity
+    guided = source.read()
+    model = request.fitted(guided, progress.part(0, FIT_SHARE))
+    labelling = progress.part(FIT_SHARE, 0.7)
+    results = [guided.segment(model, follow, labelling)]
+    if source.given is not None:
+        results = with_coarser_levels(results[0])
+    else:
+        for level in range(source.level + 1, len(source.layer.level_shapes)):
+            results.append(replace(source, level=level).read().segment(model, follow, labelling))
+    return described(request, guided.image, results, extras, progress.part(0.7, 1))
+
+
+def described(
+    request: Request,
+    image: Image,
+    results: Sequence[Segmentation],
+    extras: Collection[str],
+    progress: Progress,
+) -> tuple[Outcome, list[Overlay]]:
+    """The tables and the layers of a result."""
+    result = results[0]
+    outcome = Outcome(
+        request, image, results, Fitted(result.model, result.scores, request), set(extras)
+    )
+    layers = overlays(image, results, {"scales", "labels", *extras}, progress.part(0, 0.7))
+    if not outcome.is_lazy:
+        outcome.classes = class_table(result, progress.part(0.7, 0.9))
+    outcome.notes = result.compute("notes", progress=progress.part(0.9, 1)).notes
+    return outcome, layers
+
+
+def class_table(result: Segmentation, progress: Progress) -> pd.DataFrame:
+    """The class table, computed with progress."""
+    result.compute("classes", progress=progress)
+    return result.classes
+
+
+def with_coarser_levels(result: Segmentation) -> list[Segmentation]:
+    """A result from the console, and its model on each coarser level of its layer's pyramid."""
+    image, layer = result.image, result.image.layer
+    shapes = (
+        [tuple(level.shape) for level in layer.data]
+        if layer is not None and layer.multiscale
+        else []
+    )
+    if tuple(image.data.shape) not in shapes:
+        return [result]
+    results = [result]
+    for level in range(shapes.index(tuple(image.data.shape)) + 1, len(shapes)):
+        coarse = image_from_layer(layer, image.axes, level=level)
+        results.append(result.model.segment(coarse))
+    return results
+
+
+def with_choice(scores: pd.DataFrame, n_classes: int) -> pd.DataFrame:
+    """A whole score table, marked for the count that the user chose from it."""
+    chosen = scores["n_classes"] == n_classes
+    reason = scores["reason"].where(scores["reason"] != YOUR_CHOICE, "")
+    return scores.assign(chosen=chosen, reason=reason.where(~chosen, YOUR_CHOICE))

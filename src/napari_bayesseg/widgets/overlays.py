@@ -1,0 +1,160 @@
+"""What each layer of a result holds and looks like. Built on the worker; no layer is touched."""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..inputs.image import Image
+from ..model import Model
+from ..progress import Progress
+from ..result import Segmentation
+
+# Every pixel has a class, so the image has to show through.
+OPACITY = 0.4
+FOREGROUND_COLOUR = "#ffd23f"
+
+EXTRAS = {
+    "foreground": ("Foreground", "What you would outline: the objects, without the background."),
+    "probabilities": ("Probabilities", "For each class, how likely each pixel is to belong to it."),
+    "uncertainty": ("Uncertainty", "Bright where the class of a pixel is in doubt."),
+    "shading": ("Light field", "The uneven light that was estimated and allowed for."),
+}
+"""The layers that are made on request: a result's attribute, its title and its help."""
+
+
+@dataclass(frozen=True)
+class Overlay:
+    """One layer to lay over an image.
+
+    Attributes
+    ----------
+    group : str
+        What kind of thing it shows. A new run replaces whole groups.
+    key : int
+        Tells the layers of a group apart.
+    levels : list of arrays
+        On the labels' grid, and then coarser if the image is a pyramid.
+    original : array or None
+        What `levels[0]` is a copy of, for a layer that users are expected to paint on.
+    """
+
+    group: str
+    key: int
+    name: str
+    kind: str
+    levels: list[Any]
+    style: dict[str, Any] = field(default_factory=dict)
+    visible: bool = True
+    original: Any = None
+
+
+def paintable(group: str, image: Image, levels: list[Any], style: dict[str, Any]) -> Overlay:
+    """A Labels layer with pixels of its own, so that painting leaves the result as it was."""
+    name, original = f"{image.name} {group}", levels[0]
+    if not isinstance(original, np.ndarray):
+        return Overlay(group, 0, name, "labels", levels, style)
+    return Overlay(group, 0, name, "labels", [original.copy()], style, original=original)
+
+
+def class_colours(model: Model) -> dict[int, str]:
+    """Each class's colour, by label."""
+    return {info.label: info.colour for info in model.classes}
+
+
+def class_style(model: Model) -> dict[str, Any]:
+    """The colours of a Labels layer of classes, and the names that the status bar shows."""
+    names = {0: "left out"} | {info.label: info.name for info in model.classes}
+    # napari's table finds a label by row position, so every number up to the last needs a row.
+    labels = range(max(names) + 1)
+    features = pd.DataFrame({"index": labels, "name": [names.get(n, "") for n in labels]})
+    return {**_coloured(class_colours(model)), "features": features}
+
+
+def overlays(
+    image: Image, results: Sequence[Segmentation], groups: Collection[str], progress: Progress
+) -> list[Overlay]:
+    """The layers of the given groups, bottom first. `results` has one for each pyramid level."""
+    wanted = [group for group in ("scales", *EXTRAS) if group in groups]
+    results[0].compute(*wanted, progress=progress)
+
+    def levels(part: Callable[[Segmentation], Any]) -> list[Any]:
+        return [part(result) for result in results]
+
+    return [
+        item
+        for group in _BUILDERS
+        if group in groups
+        for item in _BUILDERS[group](image, results[0], levels)
+    ]
+
+
+Levels = Callable[[Callable[[Segmentation], Any]], list[Any]]
+
+
+def _scales(image: Image, result: Segmentation, levels: Levels) -> Iterator[Overlay]:
+    style = class_style(result.model)
+    for size in result.scales or ():
+        data = levels(lambda result, size=size: result.scales[size])  # type: ignore[misc]
+        name = f"{image.name} scale {size}"
+        yield Overlay("scales", size, name, "labels", data, style, visible=False)
+
+
+def _labels(image: Image, result: Segmentation, levels: Levels) -> Iterator[Overlay]:
+    data = levels(lambda result: result.labels)
+    yield paintable("labels", image, data, class_style(result.model))
+
+
+def _foreground(image: Image, result: Segmentation, levels: Levels) -> Iterator[Overlay]:
+    data = levels(lambda result: result.foreground.astype(np.uint8))
+    yield paintable("foreground", image, data, _coloured({1: FOREGROUND_COLOUR}))
+
+
+def _probabilities(image: Image, result: Segmentation, levels: Levels) -> Iterator[Overlay]:
+    # A layer for each class: a class slider would add a dimension to every layer drawn later.
+    every = levels(lambda result: result.probabilities)
+    for row, info in enumerate(result.model.classes):
+        name = f"{image.name} probability of {info.name}"
+        style = {"colormap": info.colour, "contrast_limits": (0, 1), "blending": "additive"}
+        yield Overlay("probabilities", row, name, "image", [level[row] for level in every], style)
+
+
+def _uncertainty(image: Image, result: Segmentation, levels: Levels) -> Iterator[Overlay]:
+    style = {"colormap": "magma", "contrast_limits": (0, 1), "blending": "additive"}
+    data = levels(lambda result: result.uncertainty)
+    yield Overlay("uncertainty", 0, f"{image.name} uncertainty", "image", data, style)
+
+
+def _shading(image: Image, result: Segmentation, levels: Levels) -> Iterator[Overlay]:
+    every = [level for level in levels(lambda result: result.shading) if level is not None]
+    for channel in range(0 if result.shading is None else len(result.shading)):
+        data = [level[channel] for level in every]
+        style = {"colormap": "viridis", "contrast_limits": _limits(data[-1])}
+        name = f"{image.name} light field" + f" {channel}" * (len(every[0]) > 1)
+        yield Overlay("shading", channel, name, "image", data, style, visible=channel == 0)
+
+
+def _limits(smooth: Any) -> tuple[float, float]:
+    """The range of a smooth field, from its corners and middle."""
+    sample = np.asarray(
+        smooth[tuple(slice(None, None, max((n - 1) // 2, 1)) for n in smooth.shape)]
+    )
+    low, high = float(sample.min()), float(sample.max())
+    return low, high if high > low else low + 1
+
+
+def _coloured(colours: dict[int, str]) -> dict[str, Any]:
+    return {"colormap": {None: "transparent", 0: "transparent", **colours}, "opacity": OPACITY}
+
+
+_BUILDERS = {
+    "scales": _scales,
+    "labels": _labels,
+    "shading": _shading,
+    "probabilities": _probabilities,
+    "uncertainty": _uncertainty,
+    "foreground": _foreground,
+}
+GROUPS = tuple(_BUILDERS)

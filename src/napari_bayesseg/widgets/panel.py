@@ -1,0 +1,155 @@
+"""What the three widgets share: a scrolling column, and Run with its progress and Cancel."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+from magicgui.widgets import Container
+from qtpy.QtCore import QSize, Qt
+from qtpy.QtWidgets import QFrame, QProgressBar, QScrollArea, QSizePolicy
+
+from ..errors import InputError
+from ..inputs.layers import unwrapped
+from .controls import Note, button, row, stacked
+from .estimate import duration
+from .worker import Runner, sentence
+
+# Leaves half of a 1366-pixel screen to the canvas.
+DOCK_WIDTH = 370
+# Before this, the rate of progress says little about the time that is left.
+SETTLING_SECONDS = 5
+
+
+class _Scroller(QScrollArea):
+    def sizeHint(self) -> QSize:
+        return QSize(DOCK_WIDTH, super().sizeHint().height())
+
+    def minimumSizeHint(self) -> QSize:
+        width = (
+            self.widget().minimumSizeHint().width() + self.verticalScrollBar().sizeHint().width()
+        )
+        return QSize(max(width, DOCK_WIDTH), super().minimumSizeHint().height())
+
+
+class Panel(Container):
+    """A dock widget with one job at a time.
+
+    Attributes
+    ----------
+    runner : Runner
+        ``runner.busy`` is True until a run's layers and tables are in place.
+    status : Note
+    """
+
+    def __init__(self, viewer: Any, run_help: str) -> None:
+        super().__init__(labels=False)
+        self.margins = (4, 2, 0, 2)
+        self.viewer = unwrapped(viewer)
+        self.runner = Runner(self.native)
+        self.status = Note()
+        self.run_button = button("Run", run_help, self.run)
+        self.cancel_button = button("Cancel", "Stop the work that is under way.", self.cancel)
+        self.cancel_button.enabled = False
+        self._bar = QProgressBar()
+        self._bar.hide()
+        self._began = 0.0
+        self._followed: list[tuple[Any, Any]] = []
+        self.native.destroyed.connect(partial(_disconnect, self._followed))
+        self.runner.started.connect(self._on_started)
+        self.runner.progressed.connect(self._on_progress)
+        self.runner.ended.connect(self._on_ended)
+        self.native_parent_changed.connect(self._on_parent_changed)
+
+    def run(self) -> None:
+        """Do what the Run button does."""
+        raise NotImplementedError
+
+    def cancel(self) -> None:
+        """Do what the Cancel button does."""
+        self.runner.cancel()
+
+    def run_controls(self, *beside: Any) -> Container:
+        """Run and Cancel, over the progress bar and the status line."""
+        return stacked(row(self.run_button, self.cancel_button, *beside), self._bar, self.status)
+
+    def arrange(self, *parts: Any, growing: Any) -> None:
+        """Lay out the widget. `growing` comes last and takes the room that is left."""
+        self._body = stacked(*parts)
+        self._body.native.layout().addWidget(growing, 1)
+        self._body.native.layout().addStretch()
+        self._parts = parts
+        scroller = _Scroller()
+        scroller.setFrameShape(QFrame.Shape.NoFrame)
+        scroller.setWidgetResizable(True)
+        scroller.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        scroller.setWidget(self._body.native)
+        self.native.layout().addWidget(scroller)
+        self.native.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
+
+    @contextmanager
+    def reporting(self) -> Iterator[None]:
+        """Show a problem with the user's input or files in the status line."""
+        try:
+            yield
+        except (InputError, OSError) as error:
+            self.status.say(sentence(error), problem=True)
+
+    def save(self, path: Any, write: Callable[[Any], object]) -> None:
+        """Call ``write(progress)`` on the worker, unless the user gave no path."""
+        if path is not None and not self.is_busy():
+            self.runner.start(write, lambda _: self.status.say(f"Saved {path}."))
+
+    def is_busy(self) -> bool:
+        """Whether a job is under way; if so, tell the user to wait."""
+        if self.runner.busy:
+            self.status.say("Wait for the run to end, or cancel it first.", problem=True)
+        return self.runner.busy
+
+    def follow(self, event: Any, method: Callable[..., None]) -> None:
+        """Call `method` on one of napari's events, for as long as the widget is open."""
+        event.connect(method)
+        self._followed.append((event, method))
+
+    def unfollow(self, event: Any, method: Callable[..., None]) -> None:
+        """Undo `follow`."""
+        event.disconnect(method)
+        self._followed[:] = [pair for pair in self._followed if pair != (event, method)]
+
+    def shut_down(self) -> None:
+        """Stop all work, because the widget has been closed."""
+        self.runner.stop("Cancelled.")
+        _disconnect(self._followed)
+
+    def _on_parent_changed(self) -> None:
+        if self.native.parent() is None:
+            self.shut_down()
+
+    def _on_started(self) -> None:
+        self._began = time.monotonic()
+        self.status.say("")
+        self._on_progress(0, "Starting")
+        self._set_busy(True)
+
+    def _on_progress(self, fraction: float, stage: str) -> None:
+        elapsed = time.monotonic() - self._began
+        if elapsed > SETTLING_SECONDS and 0.1 < fraction < 1:
+            stage += f", about {duration(elapsed * (1 - fraction) / fraction)} left"
+        self._bar.setFormat(stage)
+        self._bar.setValue(round(100 * fraction))
+
+    def _on_ended(self, problem: str) -> None:
+        self._set_busy(False)
+        if problem:
+            self.status.say(problem, problem=not problem.startswith("Cancelled"))
+
+    def _set_busy(self, busy: bool) -> None:
+        self.run_button.enabled, self.cancel_button.enabled = not busy, busy
+        self._bar.setVisible(busy)
+
+
+def _disconnect(followed: list[tuple[Any, Any]], *_: object) -> None:
+    while followed:
+        event, method = followed.pop()
+        event.disconnect(method)

@@ -1,0 +1,236 @@
+"""The controls that say what to segment: the layer, its axes, channels, regions and scribbles."""
+
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import napari.layers
+from magicgui.widgets import ComboBox
+from psygnal import Signal
+
+from ..errors import InputError
+from ..inputs.channels import channel_names
+from ..inputs.image import AXES_HELP
+from ..inputs.layers import guess_axes, image_from_layer
+from .controls import Note, TickList, button, column, entry, explained, folded, row, tick
+from .drawing import new_scribbles, new_shapes
+from .forms import parse_spacing, spacing_text
+from .layer_choice import LayerChoice
+from .layers import is_input_image, made
+from .panel import Panel
+from .request import Source
+from .sources import first_guess, read_like, same_channels_by_file, summary
+
+_LAYER_EVENTS = ("data", "scale", "units", "axis_labels")
+_GUIDES = {
+    "include": "Segment only inside this Shapes or Labels layer.",
+    "exclude": "Leave out what this Shapes or Labels layer covers, such as folds and pen marks.",
+    "scribbles": "A Labels layer with a few strokes as examples: label 1 on one kind of region, 2 "
+    "on another. They keep their class, and any other classes are still found.",
+}
+
+
+class SourceForm:
+    """Reads as a `Source`. What was entered for each layer comes back when it is chosen again."""
+
+    changed = Signal()
+    switched = Signal()
+    """Another image has been chosen."""
+
+    def __init__(self, panel: Panel) -> None:
+        self._panel, self._viewer = panel, panel.viewer
+        self._remembered: dict[Any, Source] = {}
+        self._layer: Any = None
+        self._guess, self._filling = "", False
+        self.image = LayerChoice(
+            panel, is_input_image, "Image", "The image to segment.", optional=False
+        )
+        self.axes = entry("Axes", AXES_HELP)
+        self.level = explained(
+            ComboBox(label="Level"), "The resolution to work at. Coarser levels are much quicker."
+        )
+        self.summary = Note()
+        self.spacing = entry(
+            "Pixel size (µm)",
+            "For each of Z, Y and X, in the order of the axes and at full resolution. Leave it "
+            "empty to use the size that the layer or its file has.",
+        )
+        self.channels = TickList("The channels, and other layers, to segment together.")
+        self.through = tick(
+            "Shapes cover every slice and frame",
+            "Untick it to have each shape count only on the slice or frame where it is drawn.",
+            value=True,
+        )
+        self.guides = {name: self._guide_choice(name) for name in _GUIDES}
+        self._rows = column(self.spacing, *map(self._guide_row, _GUIDES), self.through)
+        self.fold = folded("Channels, regions, scribbles", self.channels, self._rows)
+        self._connect()
+        if (active := self._viewer.layers.selection.active) in self.image.choices:
+            self.image.value = active
+        self._on_switch()
+
+    @property
+    def value(self) -> Source:
+        """What is entered. Raises `InputError` if it cannot be used."""
+        if self._layer is None:
+            raise InputError("There is no image. Open one, or try File > Open Sample > BayesSeg.")
+        source = self._entered()
+        image = image_from_layer(source.layer, source.axes, level=source.level)
+        sizes = parse_spacing(self.spacing.value)
+        if sizes and len(sizes) == 1 and len(image.space_axes) == 2:
+            sizes *= 2  # one number serves for square pixels
+        source = replace(source, spacing=sizes)
+        own, ticked = len(channel_names(image)), self.channels.ticked
+        kept = [item for item in ticked if isinstance(item, int)] if own > 1 else [0]
+        if len(kept) == own:
+            return source
+        if not ticked:
+            raise InputError("No channel is ticked. Tick one under Channels, regions, scribbles.")
+        return replace(source, channels=(*kept, *range(own, own * len(source.layers))))
+
+    def enter(self, source: Source, names: Collection[str]) -> None:
+        """Choose a layer, its axes and level, and the layers that have these channel names."""
+        self.image.value = source.layer
+        self.axes.value, self.level.value = source.axes, source.level
+        named = [layer for layer in self.image.choices if layer.name in names]
+        self.channels.ticked = [*self.channels.ticked, *named]
+
+    def selected(self) -> list[Source]:
+        """A source for each Image layer selected in the viewer, read like the current one."""
+        current = self.value
+        layers = [x for x in self.image.choices if x in self._viewer.layers.selection]
+        if current.others:
+            return same_channels_by_file(current, layers, self.image.choices)
+        if not layers:
+            raise InputError("No image is selected. Ctrl-click some in the layer list first.")
+        known = {**self._remembered, current.layer: current}
+        return [read_like(current, known.get(layer) or first_guess(layer)) for layer in layers]
+
+    def _guide_choice(self, name: str) -> LayerChoice:
+        def accepts(layer: Any) -> bool:
+            if (record := made(layer)) is not None:
+                return name != "scribbles" and record.overlay.group in ("foreground", "objects")
+            is_shapes = isinstance(layer, napari.layers.Shapes)
+            return isinstance(layer, napari.layers.Labels) or (is_shapes and name != "scribbles")
+
+        return LayerChoice(self._panel, accepts, name.title(), _GUIDES[name], optional=True)
+
+    def _guide_row(self, name: str) -> Any:
+        new = button("New", "Add a layer to draw in, and choose it.", partial(self.new_guide, name))
+        new.max_width = 50
+        return row(self.guides[name], new, label=name.title())
+
+    def new_guide(self, name: str) -> Any:
+        """Add an empty layer for "include", "exclude" or "scribbles", and choose it."""
+        with self._panel.reporting():
+            source = self.value
+            if name == "scribbles":
+                self.guides[name].value = new_scribbles(self._viewer, source)
+            else:
+                self.guides[name].value = new_shapes(self._viewer, source, name)
+        return self.guides[name].value
+
+    def _connect(self) -> None:
+        self.image.changed.connect(self._on_switch)
+        self.axes.changed.connect(self._on_layers_changed)
+        self.channels.changed.connect(self._on_change)
+        for control in (self.level, self.spacing, self.through, *self.guides.values()):
+            control.changed.connect(self._on_change)
+        self._panel.follow(self._viewer.layers.events.inserted, self._on_layers_changed)
+        self._panel.follow(self._viewer.layers.events.removed, self._on_layers_changed)
+        self._panel.follow(self._viewer.layers.events.renamed, self._on_layers_changed)
+
+    def _entered(self) -> Source:
+        return Source(
+            self._layer,
+            self.axes.value.replace(",", "").replace(" ", "").upper(),
+            level=self.level.value or 0,
+            others=tuple(item for item in self.channels.ticked if not isinstance(item, int)),
+            through=self.through.value,
+            **{name: choice.value for name, choice in self.guides.items()},
+        )
+
+    def _on_switch(self) -> None:
+        before, layer = None, self.image.value
+        if self._layer is not None:
+            with suppress(InputError):
+                before = self._remembered[self._layer] = self.value
+            for name in _LAYER_EVENTS:
+                self._panel.unfollow(self._layer.events[name], self._on_layer_edited)
+        self._layer = layer
+        if layer is None:
+            self.axes.value, self.level.visible = "", False
+            self.summary.say("Open an image, or try File > Open Sample > BayesSeg.")
+        else:
+            for name in _LAYER_EVENTS:
+                self._panel.follow(layer.events[name], self._on_layer_edited)
+            self._guess = guess_axes(layer)
+            fresh = (
+                first_guess(layer)
+                if before is None
+                else read_like(before, first_guess(layer), False)
+            )
+            self._fill(self._remembered.get(layer) or fresh)
+        self.switched.emit()
+
+    def _fill(self, source: Source) -> None:
+        self._filling = True
+        self.axes.value, self.spacing.value = source.axes, spacing_text(source.spacing)
+        self.through.value = source.through
+        self._offer_levels(source.level)
+        for name, choice in self.guides.items():
+            choice.value = next((x for x in choice.choices if x is getattr(source, name)), None)
+        self._offer_channels(source.channels, list(source.others))
+        self._filling = False
+        self._on_change()
+
+    def _offer_levels(self, level: int) -> None:
+        sizes = [" x ".join(map(str, shape)) for shape in self._layer.level_shapes]
+        self.level.native.clear()
+        self.level.choices = lambda _: [(f"{n}: {size}", n) for n, size in enumerate(sizes)]
+        self.level.value, self.level.visible = min(level, len(sizes) - 1), len(sizes) > 1
+
+    def _offer_channels(self, kept: Any, others: list[Any]) -> None:
+        layer, own = self._layer, []
+        with suppress(InputError):
+            names = channel_names(image_from_layer(layer, self._entered().axes))
+            own = [(name, n) for n, name in enumerate(names)] if len(names) > 1 else []
+        alike = [
+            x for x in self.image.choices if x is not layer and x.data.shape == layer.data.shape
+        ]
+        ticked = [*(range(len(own)) if kept is None else kept), *others]
+        self.channels.offer(own + [(f"+ {other.name}", other) for other in alike], ticked)
+
+    def _on_layers_changed(self, event: Any = None) -> None:
+        layers = self._viewer.layers
+        self._remembered = {x: source for x, source in self._remembered.items() if x in layers}
+        is_axes = isinstance(event, str)
+        if self._filling or self._layer not in list(layers):
+            return
+        if is_axes or not hasattr(event, "value") or is_input_image(event.value):
+            before = self._entered().others
+            kept = None if is_axes else [x for x in self.channels.ticked if isinstance(x, int)]
+            self._offer_channels(kept, list(before))
+            if is_axes or before != self._entered().others:
+                self._on_change()
+
+    def _on_layer_edited(self, _: Any) -> None:
+        if (guess := guess_axes(self._layer)) != self._guess:
+            self.axes.value = self._guess = guess
+        self._offer_levels(self.level.value or 0)
+        self._on_change()
+
+    def _on_change(self) -> None:
+        if self._filling or self._layer is None:
+            return
+        try:
+            source = self.value
+            own = image_from_layer(source.layer, source.axes)
+            self.spacing.native.setPlaceholderText(spacing_text(own.spacing) or "not known")
+            self.through.visible = len(own.label_shape) > 2
+            self.summary.say(summary(source, self.image.choices))
+        except InputError as error:
+            self.summary.say(str(error), problem=True)
+        self.changed.emit()

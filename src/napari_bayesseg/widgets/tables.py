@@ -1,0 +1,150 @@
+"""A pandas table on screen. Only the visible cells are formatted, so any length is instant."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from qtpy.QtCore import QAbstractTableModel, QModelIndex, Qt, Signal
+from qtpy.QtGui import QColor
+from qtpy.QtWidgets import QAbstractItemView, QTableView
+
+from .controls import TICK_STYLE, explained
+
+ROW_HEIGHT = 20
+CELL_PADDING = 18
+# Column widths are judged from this many rows.
+MEASURED_ROWS = 12
+
+_Role = Qt.ItemDataRole
+_ROOT = QModelIndex()
+
+
+class _Model(QAbstractTableModel):
+    edited = Signal(int, str, object)
+
+    def __init__(self, parent: QTableView, editable: Collection[str]) -> None:
+        super().__init__(parent)
+        self.editable = editable
+        self.names: list[str] = []
+        self.columns: list[np.ndarray] = []
+        self.colours: Mapping[int, str] = {}
+        self.order = np.arange(0)
+
+    def load(self, table: pd.DataFrame, colours: Mapping[int, str]) -> None:
+        self.beginResetModel()
+        self.names = [str(name) for name in table.columns]
+        self.columns = [table[name].to_numpy() for name in table.columns]
+        self.colours, self.order = colours, np.arange(len(table))
+        self.endResetModel()
+
+    def rowCount(self, parent: Any = _ROOT) -> int:
+        return 0 if parent.isValid() else len(self.order)
+
+    def columnCount(self, parent: Any = _ROOT) -> int:
+        return 0 if parent.isValid() else len(self.names)
+
+    def headerData(self, section: int, orientation: Any, role: int = _Role.DisplayRole) -> Any:
+        if role == _Role.DisplayRole and orientation == Qt.Orientation.Horizontal:
+            return self.names[section]
+        return None
+
+    def data(self, index: Any, role: int = _Role.DisplayRole) -> Any:
+        column = index.column()
+        if role in (_Role.DisplayRole, _Role.EditRole):
+            ticked = self._is_tick(column)
+            return None if ticked else _text(self.columns[column][self.order[index.row()]])
+        if role == _Role.CheckStateRole and self._is_tick(column):
+            ticked = self.columns[column][self.order[index.row()]]
+            return Qt.CheckState.Checked if ticked else Qt.CheckState.Unchecked
+        if role == _Role.DecorationRole and self.colours and self.names[column] == "label":
+            return QColor(self.colours[self.columns[column][self.order[index.row()]]])
+        return None
+
+    def flags(self, index: Any) -> Any:
+        flags = Qt.ItemFlag.ItemIsEnabled | Qt.ItemFlag.ItemIsSelectable
+        if not index.isValid() or self.names[index.column()] not in self.editable:
+            return flags
+        ticks = self._is_tick(index.column())
+        return flags | (Qt.ItemFlag.ItemIsUserCheckable if ticks else Qt.ItemFlag.ItemIsEditable)
+
+    def setData(self, index: Any, value: Any, role: int = _Role.EditRole) -> bool:
+        if role == _Role.CheckStateRole:
+            value = Qt.CheckState(value) == Qt.CheckState.Checked
+        elif value == self.data(index):
+            return False
+        self.edited.emit(int(self.order[index.row()]), self.names[index.column()], value)
+        return True
+
+    def sort(self, column: int, order: Any = Qt.SortOrder.AscendingOrder) -> None:
+        if 0 <= column < len(self.columns):
+            self.beginResetModel()
+            ascending = order == Qt.SortOrder.AscendingOrder
+            values = pd.Series(self.columns[column])
+            self.order = values.sort_values(ascending=ascending, kind="stable").index.to_numpy()
+            self.endResetModel()
+
+    def _is_tick(self, column: int) -> bool:
+        return self.names[column] in self.editable and self.columns[column].dtype == bool
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, bool | np.bool_):
+        return "yes" if value else ""
+    if pd.isna(value):
+        return ""
+    if isinstance(value, float | np.floating):
+        return f"{value:.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:.4g}"
+    return str(value)
+
+
+class TableView(QTableView):
+    """A sortable table. Row numbers in its signals are positions in `table`, however sorted."""
+
+    picked = Signal(int)
+
+    def __init__(self, help: str, editable: Collection[str] = ()) -> None:
+        super().__init__()
+        self.table = pd.DataFrame()
+        self._model = _Model(self, editable)
+        self.edited = self._model.edited
+        self.setModel(self._model)
+        self.setSelectionBehavior(QAbstractItemView.SelectionBehavior.SelectRows)
+        self.setHorizontalScrollMode(QAbstractItemView.ScrollMode.ScrollPerPixel)
+        self.setWordWrap(False)
+        self.setMinimumHeight(5 * ROW_HEIGHT)
+        self.verticalHeader().hide()
+        self.verticalHeader().setMinimumSectionSize(ROW_HEIGHT)
+        self.verticalHeader().setDefaultSectionSize(ROW_HEIGHT)
+        self.horizontalHeader().setSortIndicator(-1, Qt.SortOrder.AscendingOrder)
+        self.horizontalHeader().setDefaultAlignment(Qt.AlignmentFlag.AlignLeft)
+        self.setStyleSheet(TICK_STYLE)
+        self.setSortingEnabled(True)
+        self.clicked.connect(self._pick)
+        self.activated.connect(self._pick)
+        explained(self, help)
+
+    def sizeHint(self) -> Any:
+        return self.minimumSize()
+
+    def load(self, table: pd.DataFrame, colours: Mapping[int, str] | None = None) -> None:
+        """Show `table`, with a swatch beside each label if there are `colours`."""
+        self.table = table
+        self._model.load(table, colours or {})
+        self.horizontalHeader().setSortIndicator(-1, Qt.SortOrder.AscendingOrder)
+        # resizeColumnsToContents asks Python for every role of every cell, which takes too long.
+        measure = self.fontMetrics().horizontalAdvance
+        for position, (name, values) in enumerate(table.head(MEASURED_ROWS).items()):
+            longest = max([str(name), *map(_text, values)], key=len)
+            self.setColumnWidth(position, measure(longest) + CELL_PADDING)
+
+    def selected(self) -> list[int]:
+        """The selected rows."""
+        return [int(self._model.order[i.row()]) for i in self.selectionModel().selectedRows()]
+
+    def select(self, position: int) -> None:
+        """Highlight a row and scroll to it, without `picked`."""
+        self.selectRow(int(np.flatnonzero(self._model.order == position)[0]))
+
+    def _pick(self, index: Any) -> None:
+        self.picked.emit(int(self._model.order[index.row()]))

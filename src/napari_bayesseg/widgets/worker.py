@@ -1,0 +1,180 @@
+"""Work off the GUI thread, with progress, and a Cancel that does not wait for the work.
+
+The thread never touches Qt: the GUI looks in on it with a timer. So a window that closes during
+a run leaves nothing to call back into, and a job that is stuck in a compilation can simply be
+abandoned; it ends at its next progress report.
+"""
+
+import gc
+import logging
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any
+
+from qtpy.QtCore import QObject, QTimer, Signal
+
+from ..errors import Cancelled, InputError
+from ..progress import Progress
+
+POLL_MS = 10
+# Drawing releases the GIL at every GL call, and each time waits this long to get it back from a
+# busy worker. Python's default of 5 ms adds up to seconds for one frame.
+SWITCH_SECONDS = 1e-4
+
+Work = Callable[[Progress], Any]
+Show = Callable[[Any], Iterator[None] | None]
+"""Takes the work's outcome on the GUI thread. A generator lets the window draw at each yield."""
+
+
+def sentence(error: BaseException) -> str:
+    """What to tell the user about an exception."""
+    if isinstance(error, InputError):
+        return str(error)
+    if isinstance(error, OSError):
+        return f"{error.filename or 'A file'} could not be used: {error.strerror or error}."
+    if isinstance(error, MemoryError):
+        return "The memory ran out. Close other images, or open this one lazily."
+    logging.getLogger(__name__).error("Unexpected error", exc_info=error)
+    return f"Unexpected {type(error).__name__}: {error}. Help > Show logs has the details."
+
+
+class _Courtesy:
+    """While any job is under way, keep the interpreter from pausing the window."""
+
+    def __init__(self) -> None:
+        self._lock, self._users, self._interval = threading.Lock(), 0, 0.0
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        with self._lock:
+            if self._users == 0:
+                self._interval = sys.getswitchinterval()
+                sys.setswitchinterval(SWITCH_SECONDS)
+                # A full collection of napari's objects holds the GIL for tenths of a second, and
+                # would destroy dead Qt objects on whichever thread set it off.
+                gc.freeze()
+            self._users += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._users -= 1
+                if self._users == 0:
+                    gc.unfreeze()
+                    sys.setswitchinterval(self._interval)
+
+
+_courtesy = _Courtesy()
+
+
+class Job(threading.Thread):
+    """One piece of work on its own thread. It waits for the job that it replaces to end."""
+
+    def __init__(self, work: Work, after: "Job | None" = None) -> None:
+        super().__init__(name="bayesseg-job")
+        self._work, self._after = [work], after
+        self.cancelled = False
+        self.report = (0.0, "Starting")
+        self.outcome: Any = None
+        self.problem: str | None = None
+
+    def run(self) -> None:
+        work = self._work.pop()
+        with _courtesy.held():
+            try:
+                if self._after is not None:
+                    self._after.join()
+                self._after, progress = None, Progress(self._note)
+                progress(*self.report)
+                self.outcome = work(progress)
+            except Cancelled:
+                self.problem = "Cancelled."
+            except Exception as error:
+                self.problem = sentence(error) if self._wanted() else "Cancelled."
+
+    def _note(self, fraction: float, stage: str) -> bool:
+        self.report = (fraction, stage)
+        return self._wanted()
+
+    def _wanted(self) -> bool:
+        return not self.cancelled and threading.main_thread().is_alive()
+
+
+class Runner(QObject):
+    """Runs one job at a time, and hands its outcome to the GUI thread."""
+
+    started = Signal()
+    progressed = Signal(float, str)
+    ended = Signal(str)
+    """Carries the problem as a sentence, or an empty string after success."""
+
+    def __init__(self, parent: QObject) -> None:
+        super().__init__(parent)
+        self._jobs: list[Job] = []  # the latest one, in a list that outlives this object
+        self._steps: Iterator[None] | None = None
+        self._showing = False
+        self._held = ExitStack()
+        self._timer = QTimer(self)
+        self._timer.setInterval(POLL_MS)
+        self._timer.timeout.connect(self._step)
+        self.destroyed.connect(partial(_abandon, self._jobs, self._held))
+
+    @property
+    def busy(self) -> bool:
+        """Whether an outcome is still awaited or being shown."""
+        return self._steps is not None
+
+    def start(self, work: Work, show: Show) -> None:
+        """Start `work`, in place of any that is under way. It must not touch the widgets."""
+        while self._showing and not getattr(self._steps, "gi_running", False):
+            self._step()
+        _abandon(self._jobs, self._held)
+        self._held.enter_context(_courtesy.held())
+        job = Job(work, after=self._jobs.pop() if self._jobs else None)
+        self._jobs.append(job)
+        self._steps, self._showing = self._follow(job, show), False
+        job.start()
+        self._timer.start()
+        self.started.emit()
+
+    def cancel(self, reason: str = "Cancelled.") -> None:
+        """Drop the job at once. Layers that are half updated are finished instead."""
+        if not self._showing:
+            self.stop(reason)
+
+    def stop(self, reason: str) -> None:
+        """Drop the job, even if its outcome is being shown."""
+        if self.busy:
+            self._timer.stop()
+            self._steps, self._showing = None, False
+            _abandon(self._jobs, self._held)
+            self.ended.emit(reason)
+
+    def _follow(self, job: Job, show: Show) -> Iterator[None]:
+        while job.is_alive():
+            self.progressed.emit(*job.report)
+            yield
+        if job.problem:
+            raise InputError(job.problem)
+        self._showing, outcome, job.outcome = True, job.outcome, None
+        yield from show(outcome) or ()
+
+    def _step(self) -> None:
+        steps = self._steps
+        # napari runs the event loop inside some of its calls, which brings the timer back here.
+        if steps is None or getattr(steps, "gi_running", False):
+            return
+        try:
+            next(steps)
+        except Exception as error:
+            if steps is self._steps:
+                self.stop("" if isinstance(error, StopIteration) else sentence(error))
+
+
+def _abandon(jobs: list[Job], held: ExitStack, *_: object) -> None:
+    for job in jobs:
+        job.cancelled, job.outcome = True, None
+    held.close()

@@ -1,0 +1,283 @@
+import dask.array as da
+import numpy as np
+import pandas as pd
+import pytest
+from napari.settings import get_settings
+from qtpy.QtCore import QItemSelectionModel
+from qtpy.QtWidgets import QAbstractButton, QAbstractSpinBox, QApplication, QComboBox
+from viewing import (
+    PATIENCE_MS,
+    bands,
+    cell,
+    click,
+    dock,
+    headings,
+    names,
+    run,
+    set_tick,
+    settle,
+    succeed,
+)
+
+import napari_bayesseg as bs
+from napari_bayesseg.settings import Settings
+
+
+def test_run_gives_labels_scales_and_tables_exactly_over_the_image(viewer, qtbot, tmp_path):
+    pixels, truth = bands()
+    affine = [[1, 0.2, 3], [0, 1, -4], [0, 0, 1]]
+    where = {"scale": (0.5, 0.25), "translate": (9, 4), "rotate": 20, "affine": affine}
+    image = viewer.add_image(pixels, name="a", units="um", **where)
+    widget = dock(viewer)
+    run(qtbot, widget)
+
+    assert names(viewer) == ["a", "a scale 4", "a scale 2", "a scale 1", "a labels"]
+    assert [layer.visible for layer in viewer.layers] == [True, False, False, False, True]
+    labels = viewer.layers["a labels"]
+    assert np.array_equal(labels.data, bs.segment(image).labels)
+    assert np.mean(labels.data == truth) > 0.99
+    for layer in viewer.layers:
+        assert np.allclose(layer.data_to_world((7, 30)), image.data_to_world((7, 30)))
+        assert layer.units == image.units
+    assert labels.features["index"].tolist() == [0, 1, 2, 3]
+
+    assert "H_s" in headings(widget.results.scores.table)
+    assert "area_um2" in headings(widget.results.classes.table)
+    widget.results.scores.save(tmp_path / "scores.csv")
+    succeed(qtbot, widget)
+    widget.results.save_classes(tmp_path / "classes.csv")
+    succeed(qtbot, widget)
+    assert pd.read_csv(tmp_path / "scores.csv").query("chosen")["n_classes"].tolist() == [3]
+    assert pd.read_csv(tmp_path / "classes.csv")["area_um2"].sum() == pytest.approx(72 * 96 / 8)
+
+
+def test_at_first_it_is_simple_explained_and_fits_a_laptop(viewer, widget, qtbot):
+    controls = widget.native.findChildren((QAbstractButton, QAbstractSpinBox, QComboBox))
+    shown = [control for control in controls if control.isVisibleTo(widget.native)]
+    assert len(shown) <= 10
+    named = [c for c in controls if hasattr(c, "_magic_widget")]
+    assert len(named) > 25
+    assert all(control.toolTip() for control in named)
+    assert widget.settings.value == Settings()
+    run(qtbot, widget)
+    assert widget.native.minimumSizeHint().width() < 450
+    assert widget.native.minimumSizeHint().height() < 300
+
+
+def test_running_again_updates_the_layers_but_keeps_painted_ones(viewer, widget, qtbot):
+    run(qtbot, widget)
+    labels = viewer.layers["bands labels"]
+    widget.settings["method"].value = "mdl"
+    run(qtbot, widget)
+    assert list(viewer.layers)[1:] == [labels]
+    assert "MDL" in headings(widget.results.scores.table)
+
+    labels.paint((30, 10), 3)
+    painted = labels.data.copy()
+    assert widget.result.labels[30, 10] == 1
+    run(qtbot, widget)
+    assert np.array_equal(labels.data, painted)
+    assert viewer.layers[-1].data[30, 10] == 1
+    viewer.layers[-1].data[0, 0] = 7  # as from the console, with no event
+    run(qtbot, widget)
+    assert len(viewer.layers) == 4
+
+
+def test_painted_corrections_are_saved_and_can_become_scribbles(viewer, widget, qtbot, tmp_path):
+    run(qtbot, widget)
+    labels = viewer.layers["bands labels"]
+    labels.brush_size = 3
+    labels.paint((30, 10), 2)
+    widget.results.save_labels(tmp_path / "a.ome.tif")
+    succeed(qtbot, widget)
+    widget.results.save_classes(tmp_path / "a.csv")
+    succeed(qtbot, widget)
+    assert np.array_equal(bs.read_image(tmp_path / "a.ome.tif").data, labels.data)
+    assert pd.read_csv(tmp_path / "a.csv")["pixels"][1] == np.sum(labels.data == 2)
+
+    strokes = widget.source.new_guide("scribbles")
+    assert 0 < np.count_nonzero(strokes.data) < 20
+    run(qtbot, widget)
+    assert widget.result.labels[30, 10] == 2
+
+
+def test_choosing_a_row_segments_with_that_count_and_keeps_the_table(viewer, widget, qtbot):
+    run(qtbot, widget)
+    view = widget.results.scores.table
+    counts = view.table["n_classes"].tolist()
+    view.clicked.emit(cell(view, counts.index(2), "H_s"))
+    succeed(qtbot, widget)
+    assert np.unique(viewer.layers["bands labels"].data).tolist() == [1, 2]
+    assert view.table["n_classes"].tolist() == counts
+    assert view.table.query("chosen")["n_classes"].tolist() == [2]
+    widget.settings["n_classes"].value = 3
+    run(qtbot, widget)
+    assert view.table["n_classes"].tolist() == counts
+
+
+def test_edits_are_kept_in_a_model_that_saves_and_loads(viewer, widget, qtbot, tmp_path):
+    run(qtbot, widget)
+    view = widget.results.classes.table
+    view.model().setData(cell(view, 0, "name"), "<b>=glass")
+    succeed(qtbot, widget)
+    set_tick(view, 0, "total", False)
+    succeed(qtbot, widget)
+    flags = QItemSelectionModel.SelectionFlag
+    for row in (1, 2):
+        view.selectionModel().select(cell(view, row, "name"), flags.Select | flags.Rows)
+    run(qtbot, widget, "Merge")
+    set_tick(view, 1, "object", True)
+    succeed(qtbot, widget)
+    run(qtbot, widget)
+    assert view.table["name"][0] == "<b>=glass"
+    assert view.table["fraction"][1] == 1
+    assert widget.model.foreground_labels == widget.model.denominator_labels == (2,)
+    assert not widget.settings["method"].enabled
+
+    widget.models.save(tmp_path / "model.json")
+    widget.models.keep.value = False
+    widget.source.image.value = viewer.add_image(bands(1, levels=(40,))[0], name="empty")
+    widget.models.load(tmp_path / "model.json")
+    run(qtbot, widget)
+    assert np.all(viewer.layers["empty labels"].data == 1)
+    (tmp_path / "model.json").write_text("{")
+    widget.models.load(tmp_path / "model.json")
+    assert "model.json" in widget.status.text()
+
+
+def test_each_image_has_its_own_entries_and_result(viewer, widget, qtbot):
+    widget.source.spacing.value = "0,5"
+    run(qtbot, widget)
+    first = widget.result
+    assert (first.spacing, first.unit) == ((0.5, 0.5), "um")
+    widget.source.image.value = viewer.add_image(np.zeros((9, 20, 20)), name="stack")
+    assert (widget.source.axes.value, widget.source.spacing.value) == ("ZYX", "")
+    assert "guess" in widget.source.summary.text()
+    assert widget.result is None
+    viewer.layers["stack"].name = "renamed"
+    assert widget.source.image.value.name == "renamed"
+    widget.source.image.value = viewer.layers["bands"]
+    assert widget.result is first
+    assert widget.source.spacing.value == "0.5, 0.5"
+    run(qtbot, widget)
+    assert names(viewer)[0] == "renamed"  # it no longer covers the image that was segmented
+
+
+def test_regions_channels_and_scribbles_match_the_copied_python(viewer, qtbot):
+    first = viewer.add_image(bands(levels=(40, 40, 180))[0], name="it's")
+    second = viewer.add_image(bands(1, levels=(40, 180, 180))[0], name='"b"\n')
+    viewer.layers.selection.active = first
+    widget = dock(viewer)
+    widget.source.channels.ticked = [second]
+    widget.source.new_guide("include").add_rectangles([[[-1, -1], [59.5, 100]]])
+    widget.source.new_guide("exclude").add_rectangles([[[-1, -1], [9.5, 100]]])
+    widget.source.new_guide("scribbles").data[30, 5:20] = 5
+    widget.settings["beta"].value = "1,5"
+    run(qtbot, widget)
+    labels = widget.result.labels
+    assert np.flatnonzero(labels.any(axis=1)).tolist() == list(range(10, 60))
+    assert (widget.result.n_classes, labels[50, 3], widget.result.beta) == (3, 5, 1.5)
+
+    for keep in (False, True):
+        widget.models.keep.value = keep
+        click(widget, "Copy Python")
+        console = {"viewer": viewer}
+        exec(QApplication.clipboard().text(), console)
+        assert np.array_equal(console["result"].labels, labels)
+
+
+def test_layers_on_request_come_and_go(viewer, qtbot):
+    viewer.open_sample("napari-bayesseg", "shaded_nuclei")
+    widget = dock(viewer)
+    run(qtbot, widget)
+    plain = names(viewer)
+    for box in widget.results.extras.values():
+        box.value = True
+    succeed(qtbot, widget)
+    result = widget.result
+    assert np.array_equal(viewer.layers["shaded nuclei foreground"].data, result.foreground)
+    assert np.array_equal(viewer.layers["shaded nuclei uncertainty"].data, result.uncertainty)
+    assert np.array_equal(viewer.layers["shaded nuclei light field"].data, result.shading[0])
+    assert sum("probability" in name for name in names(viewer)) == result.n_classes
+    assert len(widget.source.image.choices) == 1
+    for box in widget.results.extras.values():
+        box.value = False
+    succeed(qtbot, widget)
+    assert names(viewer) == plain
+
+
+def test_the_histogram_has_a_curve_for_each_class(widget, qtbot):
+    run(qtbot, widget)
+    tab = widget.results.histogram
+    widget.results.tabs.setCurrentWidget(tab.page.native)
+    qtbot.waitUntil(lambda: not tab.runner.busy, timeout=PATIENCE_MS)
+    peaks = [curve.xData[curve.yData.argmax()] for curve in tab.plot.listDataItems()[1:]]
+    assert peaks == pytest.approx([40, 110, 180], abs=4)
+
+
+def test_the_preview_follows_the_settings_and_the_view(viewer, widget, qtbot):
+    def after(action):
+        with qtbot.waitSignal(widget.preview.updated, timeout=PATIENCE_MS):
+            action()
+        return viewer.layers["preview"]
+
+    image = viewer.layers["bands"]
+    image.corner_pixels = np.array([[0, 0], [71, 95]])
+    whole = bs.segment(image).labels
+    assert np.array_equal(after(widget.preview_box.native.click).data, whole)
+    part = after(lambda: setattr(image, "corner_pixels", np.array([[10, 20], [39, 69]])))
+    assert np.array_equal(part.data, whole[10:40, 20:70])
+    assert tuple(part.translate) == (10, 20)
+    assert after(lambda: widget.settings.set("n_classes", 1)).data.max() == 1
+    assert viewer.layers.selection.active is image
+    run(qtbot, widget)
+    assert "preview" not in names(viewer)
+
+
+def test_a_pyramid_gives_a_lazy_pyramid_from_the_chosen_level(viewer, qtbot):
+    pixels, truth = bands(shape=(288, 384))
+    image = viewer.add_image([pixels[::n, ::n] for n in (1, 2, 4)], name="slide", units="um")
+    widget = dock(viewer)
+    widget.source.level.value = 1
+    run(qtbot, widget)
+    labels = viewer.layers["slide labels"]
+    assert labels.level_shapes.tolist() == [[144, 192], [72, 96]]
+    assert isinstance(labels.data[0], da.Array)
+    assert np.mean(labels.data[1].compute() == truth[::4, ::4]) > 0.99
+    assert np.allclose(labels.data_to_world((-0.5, -0.5)), image.data_to_world((-0.5, -0.5)))
+    assert widget.results.classes.table.table["area_um2"].sum() == pytest.approx(288 * 384)
+    assert get_settings().experimental.async_
+    viewer.layers.clear()
+    assert not get_settings().experimental.async_
+
+
+def test_a_large_image_gets_a_forecast(viewer):
+    viewer.add_image(np.zeros((80, 512, 512), np.uint8), name="stack")
+    assert "21 million pixels: about" in dock(viewer).source.summary.text()
+
+
+def test_problems_appear_as_a_sentence(viewer, qtbot):
+    widget = dock(viewer)
+    click(widget, "Run")
+    assert "no image" in widget.status.text()
+    viewer.add_image(np.full((20, 20), np.nan), contrast_limits=(0, 1))
+    for control, text, expected in [
+        (widget.source.axes, "ZYX", "needs 2 letters"),
+        (widget.source.spacing, "wide", "needs a number"),
+        (widget.settings["beta"], "99", "from 0 to 10"),
+    ]:
+        before, control.value = control.value, text
+        click(widget, "Run")
+        assert expected in settle(qtbot, widget)
+        control.value = before
+    click(widget, "Run")
+    with pytest.raises(bs.InputError) as raised:
+        bs.segment(viewer.layers[0])
+    assert settle(qtbot, widget) == str(raised.value)
+    assert len(viewer.layers) == 1
+
+
+def test_notes_are_shown(viewer, widget, qtbot):
+    viewer.layers["bands"].data[:20] = np.nan
+    run(qtbot, widget)
+    assert widget.result.notes[0] in widget.results.notes.text()
