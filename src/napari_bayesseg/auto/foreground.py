@@ -1,46 +1,162 @@
-"""What a biologist would outline: objects that stand out from their surroundings."""
+"""What a biologist would outline: whatever rises about half way from its ground to its own top.
 
-import math
-from dataclasses import dataclass
+Both levels are local, so dim and bright objects get the same outline, under any haze. A fit
+freezes only the scales at which they are read, and the least rise that counts.
+See docs/foreground.md.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
-Spacing = tuple[float, float, float]
+from ..engine.blobs import Blobs, find_blobs
+from ..engine.filters import blur, despike, dilate, erode, exceeds
+from ..engine.runs import fill_holes
+from . import foreground_limits as limits
+from . import foreground_sample as sample
+from .foreground_rule import (
+    DEBRIS_REACH,
+    GROUND_BLUR,
+    HOLE_WIDTH,
+    LEVEL_BLUR,
+    TOP_BLUR,
+    TOP_FADE,
+    TOP_REACH,
+    ForegroundRule,
+    Spacing,
+    grid_step,
+    noise_left,
+    opening,
+    to_grid,
+)
+from .foreground_signal import is_brightfield, marker_weights, project, stain_weights
+from .foreground_survey import Population, estimate_noise, find_population, looks_dark
+
+__all__ = ["ForegroundRule", "find_foreground", "fit_foreground"]
+
+# A blurred edge lies half way up. Cells are brighter in the middle, so a little less is taken.
+OUTLINE_LEVEL = 0.44
+# An opening follows the dips of the noise, about this many deviations under the true ground.
+OPENING_BIAS = 2.0
+# An object's top must be this many of its own noises high: specks of dust in a well are not.
+TOP_NOISES = 14.0
+# How steeply the threshold rises out of reach where the top is too low, or belongs to debris.
+REFUSAL = 3.0
+# A gap that nowhere sinks below this share of the outline's level is part of the object.
+HOLE_LEVEL = 0.25
+
+# Objects under this radius in the overview's pixels are too small to be measured there.
+CLOSE_UP_RADIUS = 4.5
+# Nothing is narrower than the blur of the optics, which sets a floor under every scale.
+LEAST_RADIUS = 1.0
+# Rays find no blob in an image narrower than this. Its range, if this many noises, is an object.
+TINY_SIDE, TINY_NOISES = 32, 8
+# The scales that a model fitted on empty fields uses: those of common nuclei.
+EMPTY_RADIUS, EMPTY_REACH, EMPTY_SMOOTHING = 12.0, 36.0, 1.0
+# A rise far above rounding, for a constant image, and a level that nothing reaches.
+EMPTY_LEAST, NO_DEBRIS = 1e-3, 1e20
 
 
-@dataclass(frozen=True)
-class ForegroundRule:
-    """What is frozen across images: a direction in channel space, and a level along it."""
-
-    weights: tuple[float, ...]
-    level: float
-
-    def __post_init__(self) -> None:
-        if not all(map(math.isfinite, (*self.weights, self.level))):
-            raise ValueError("The foreground rule holds a number that is not finite.")
-
-    def margin(self, spacing: Spacing) -> tuple[int, int, int]:
-        """The overlap in pixels that chunks need to come out without seams."""
-        return (0, 0, 0)
+class _Survey(NamedTuple):
+    signals: list[np.ndarray]
+    noise: float
+    blobs: Blobs
 
 
 def fit_foreground(
     windows: list[np.ndarray], spacing: Spacing, rgb: bool, polarity: str
 ) -> ForegroundRule:
-    """Learn the rule from float32 windows of shape (channel, z, y, x)."""
-    values = np.concatenate(
-        [w.reshape(len(w), -1)[:, :: 1 + w[0].size // 4096] for w in windows], 1
-    )
-    grey = values.mean(0)
-    grey = grey[np.isfinite(grey)]
-    if grey.size == 0:
-        return ForegroundRule((0.0,) * len(values), 1.0)
-    bright = grey.mean() >= np.median(grey) if polarity == "auto" else polarity == "bright"
-    sign = 1 if bright else -1
-    level = sign * np.percentile(grey, [1, 99]).mean()
-    return ForegroundRule((sign / len(values),) * len(values), float(level))
+    """Learn the rule from a bounded sample of some windows.
+
+    Parameters
+    ----------
+    windows : float32 arrays (channel, z, y, x), NaN where a pixel is excluded
+    spacing : relative pixel size (z, y, x), with 1 for the finer of y and x
+    rgb : whether the channels are red, green and blue, as fractions of white
+    polarity : "auto", "bright" or "dark"
+    """
+    planes = sample.choose_planes(windows)
+    stacks, stride = sample.overview(planes)
+    density = rgb and (is_brightfield(stacks) if polarity == "auto" else polarity == "dark")
+    weights = stain_weights(stacks) if density else marker_weights(stacks)
+    signals, noise, blobs = _survey(stacks, weights, density)
+    dark = not density and (looks_dark(blobs, noise) if polarity == "auto" else polarity == "dark")
+    sign = -1 if dark else 1
+    found = find_population(blobs, noise, sign)
+    if found and found.radius < CLOSE_UP_RADIUS and stride > 2:
+        close = _survey(sample.close_ups(planes, signals, stride), weights, density)
+        if closer := find_population(close.blobs, close.noise, sign):
+            found, signals, stride = closer, close.signals, 1
+    signed = tuple((sign * weights).tolist())
+    if not (found := found or _tiny_population(signals, noise)):
+        # Nothing here was an object, so the whole range of the light is ground.
+        least = max(_span([to_grid(signal, 4) for signal in signals]), noise, EMPTY_LEAST)
+        scales = EMPTY_RADIUS, EMPTY_REACH, EMPTY_SMOOTHING
+        return ForegroundRule(signed, density, *scales, noise, least, max(least, NO_DEBRIS))
+    found = found._replace(radius=max(found.radius, LEAST_RADIUS / stride))
+    reach, between = limits.study_ground([sign * signal for signal in signals], found)
+    radius, depth = found.radius * stride, max(window.shape[1] for window in windows)
+    least = limits.least_rise(found, between if density else 0)
+    smoothing, least = limits.choose_smoothing(radius, least, noise, spacing, depth)
+    debris = max(limits.DEBRIS_CONTRAST * found.contrast, least)
+    return ForegroundRule(signed, density, radius, reach * stride, smoothing, noise, least, debris)
 
 
 def find_foreground(window: np.ndarray, rule: ForegroundRule, spacing: Spacing) -> np.ndarray:
-    """The foreground of one frame or chunk, as booleans of shape (z, y, x)."""
-    return np.tensordot(np.float32(rule.weights), window, 1) > rule.level
+    """The foreground of one frame or chunk (channel, z, y, x), as booleans (z, y, x)."""
+    signal = despike(project(window, rule.weights, rule.density))
+    step = grid_step(rule.radius)
+    ground, rise = _levels(to_grid(signal, step), rule, spacing, step)
+    signal = blur(signal, rule.smoothing / np.array(spacing))
+    mask = exceeds(signal, ground + rise, step)
+    sunken = ~exceeds(signal, ground + HOLE_LEVEL * rise, step)
+    fill_holes(mask, HOLE_WIDTH * rule.radius / np.array(spacing[1:]), sunken)
+    return mask
+
+
+def _levels(
+    cells: np.ndarray, rule: ForegroundRule, spacing: Spacing, step: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The ground, and the rise above it at which the outline lies, for each cell of the grid."""
+    cell = np.multiply(spacing, (1, step, step))
+    radii = rule.radius / cell
+    # Each plane has a ground of its own, which takes up haze and the loss of light with depth.
+    in_plane = np.array([0, 1, 1])
+    reaches = in_plane * rule.reach / cell
+    sigmas = np.maximum(LEVEL_BLUR * radii, rule.smoothing / cell)
+    level = blur(cells, sigmas)
+    opened = opening(level, reaches)
+    ground = blur(opened, in_plane * GROUND_BLUR * radii)
+    ground += OPENING_BIAS * rule.noise / step * noise_left(sigmas, len(cells))
+
+    top = blur(dilate(blur(level - ground, TOP_BLUR * radii), TOP_REACH * radii), TOP_FADE * radii)
+    top_noise = rule.noise / step * noise_left(np.hypot(sigmas, TOP_BLUR * radii), len(cells))
+    rise = np.maximum(OUTLINE_LEVEL * top, rule.least)
+    rise += REFUSAL * np.maximum(max(rule.least, TOP_NOISES * top_noise) - top, 0)
+
+    # The body of a clump of debris is ground already. What is as bright, and near it, is fringe.
+    if _span([opened]) > rule.debris:
+        ceiling = erode(opened, DEBRIS_REACH * reaches) + rule.debris
+        fringe = (dilate(opened, DEBRIS_REACH * reaches) > ceiling) & (ground + top > ceiling)
+        rise[fringe] += REFUSAL * abs(top[fringe]) + rule.debris
+    return ground, rise
+
+
+def _survey(stacks: list[np.ndarray], weights: np.ndarray, density: bool) -> _Survey:
+    signals = [project(stack, weights, density) for stack in stacks]
+    noise = estimate_noise(signals)
+    signals = [despike(signal) for signal in signals]
+    return _Survey(signals, noise, find_blobs(signals, noise))
+
+
+def _tiny_population(signals: list[np.ndarray], noise: float) -> Population | None:
+    if max(min(signal.shape[1:]) for signal in signals) >= TINY_SIDE:
+        return None
+    span = _span(signals)
+    return Population(TINY_SIDE / 8, span, span) if span > TINY_NOISES * noise else None
+
+
+def _span(volumes: list[np.ndarray]) -> float:
+    """The widest range of the pixels that count in any one of `volumes`."""
+    spans = [np.fmax.reduce(v, None) - np.fmin.reduce(v, None) for v in volumes]
+    return float(np.fmax.reduce(spans, initial=0))

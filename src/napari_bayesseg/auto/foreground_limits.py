@@ -1,0 +1,86 @@
+"""From the objects that a survey found to the limits of the rule."""
+
+import numpy as np
+
+from ..engine.filters import blur, dilate, erode
+from .foreground_rule import LEVEL_BLUR, Spacing, grid_step, noise_left, opening, to_grid
+from .foreground_survey import Population
+
+# The least rise that counts is a share of the typical contrast, or less if dim objects need it.
+LEAST_OF_TYPICAL, LEAST_OF_DIM = 0.28, 0.48
+# In a section it must also clear this many times the median rise of the stroma, up to a share of
+# the typical contrast.
+STROMA_RISES, MOST_OF_TYPICAL = 3.0, 0.5
+# Something this many times brighter than the typical object, and far wider, is debris.
+DEBRIS_CONTRAST = 4.0
+
+# Smoothing, in radii: the least hides texture, and more than the most would erase the objects.
+SMOOTHING_RANGE = (0.07, 0.3)
+# Texture is about as fine as the optics, in pixels, however large the objects are.
+TEXTURE_WIDTH = 3.0
+# Smoothing rises until the least rise is this many deviations of the noise that is left.
+LEAST_NOISES = 3.5
+
+# The ground's first reach, in radii: wide enough for a clump, and narrow enough to follow haze.
+FIRST_REACH = 1.75
+# A step in the ground: this share of its fall over a radius lies within one cell, and is this
+# share of the typical contrast. Steps of this total length, in radii, outline a larger object.
+STEP_SHARE, STEP_HEIGHT, STEP_LENGTH = 0.6, 0.5, 4
+
+
+def least_rise(found: Population, stroma: float) -> float:
+    """The least rise above the ground that counts, before noise is considered."""
+    least = min(LEAST_OF_TYPICAL * found.contrast, LEAST_OF_DIM * found.dim)
+    return max(least, min(STROMA_RISES * stroma, MOST_OF_TYPICAL * found.contrast))
+
+
+def choose_smoothing(
+    radius: float, least: float, noise: float, spacing: Spacing, depth: int
+) -> tuple[float, float]:
+    """The least smoothing that lifts `least` clear of the noise, and `least` raised if none does."""
+    if noise == 0:
+        return 0.0, least
+    low, high = np.multiply(SMOOTHING_RANGE, radius)
+    for smoothing in np.geomspace(min(low, TEXTURE_WIDTH), high, 12):
+        clear = LEAST_NOISES * noise * noise_left(smoothing / np.array(spacing), depth)
+        if clear < least:
+            break
+    return float(smoothing), max(least, clear)
+
+
+def study_ground(signals: list[np.ndarray], found: Population) -> tuple[float, float]:
+    """The ground's reach in pixels, and the median rise above it between the objects.
+
+    The ground is what has no outline, so the reach doubles while sharp steps remain in it.
+    """
+    step = grid_step(found.radius)
+    radius = found.radius / step
+    sigma = LEVEL_BLUR * radius
+    levels = [blur(to_grid(signal, step), (0, sigma, sigma)) for signal in signals]
+    reach, side = FIRST_REACH * radius, max(max(level.shape[1:]) for level in levels)
+    while True:
+        grounds = [opening(level, (0, reach, reach)) for level in levels]
+        length = sum(_step_length(ground, radius, reach, found.contrast) for ground in grounds)
+        if length < STEP_LENGTH * radius or reach > side:
+            break
+        reach *= 2
+    rise = np.concatenate(
+        [(a - b)[:, ::3, ::3].ravel() for a, b in zip(levels, grounds, strict=True)]
+    )
+    rise = rise[rise < MOST_OF_TYPICAL * found.contrast]
+    return reach * step, float(np.median(rise)) if rise.size else 0.0
+
+
+def _step_length(ground: np.ndarray, radius: float, reach: float, contrast: float) -> float:
+    """The length in cells of the steps that are as high as an object, and not part of debris."""
+    fall = _range(ground, 1)
+    steps = fall > STEP_HEIGHT * contrast
+    if steps.any():
+        steps &= fall > STEP_SHARE * _range(ground, max(radius, 3))
+    if steps.any():
+        steps &= _range(ground, 2 * reach) < DEBRIS_CONTRAST * contrast
+    return steps.sum() / 2
+
+
+def _range(ground: np.ndarray, reach: float) -> np.ndarray:
+    return dilate(ground, (0, reach, reach)) - erode(ground, (0, reach, reach))

@@ -1,0 +1,142 @@
+"""What a sample of images says of their objects: bright or dark, how large and how strong.
+
+Noise and texture make bright and dark blobs alike, and objects do not. So the blobs of the other
+sign serve throughout as the measure of chance.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..engine.blobs import Blobs
+
+# Noise is measured in stretches of a row this long, which mostly miss the edges of objects.
+STRETCH = 32
+# Enough pixels for a deviation, and the share of live stretches that speaks for a clipped image.
+NOISE_PIXELS, LIVE_SHARE = 2**14, 0.05
+
+# Below the first sharpness a blob has no outline. Above the second, a blurred disc's, is no gain.
+SHARPNESS_RANGE = (0.2, 0.7)
+# A filament, a band or a long nucleus, outlined on two sides, counts this much beside a disc.
+RIDGE_CREDIT = 0.25
+# In pixel noises: a fainter blob is a ripple of the light, and one this strong gets half credit.
+LEAST_CONTRAST, SURE_CONTRAST = 1.0, 2.0
+# Uneven light makes soft, faint blobs at the border. There a blob must be this sharp and strong.
+CUT_SHARPNESS, CUT_CONTRAST = 0.5, 4.0
+
+# Powers of radius and response in a blob's weight. Size counts for more than the outline, so that
+# specks in nuclei do not win, and less than the area, so that one clump of debris does not.
+POPULATION_POWERS = (1.3, 0.4)
+# For bright against dark the strongest blobs decide, since gaps between objects are weaker.
+POLARITY_POWERS = (1.5, 1.7)
+# Most images of one channel are bright on dark, so dark needs these odds.
+DARK_ODDS = 1.7
+
+# Radii or contrasts within about this many doublings belong to one population.
+KERNEL_WIDTH = 0.6
+# Blobs of the other sign are subtracted with a surplus, since shot noise leans to the bright side.
+SURPLUS = 1.5
+# Above this radius a blob is not grain. Patches that mirror their gaps then keep this share.
+GRAIN_RADIUS, MIRRORED_SHARE = 20, 0.1
+# Small blobs under this many noises are grain, unless they outweigh the other sign by chance's
+# deviation this many times over.
+GRAIN_CONTRAST, GRAIN_DEVIATIONS = 3.0, 3.0
+# A lone blob may be debris, and counts half. Saturated ones need this many more for the same.
+CLIPPED_DOUBT = 20
+# The dim end is this share of the clearly round objects, if there are enough of them.
+DIM_SHARE, DIM_ROUNDNESS, DIM_FEWEST = 0.15, 0.35, 4
+# It undoes a little of the weight's bias to bright blobs.
+DIM_POWER = -0.2
+
+
+class Population(NamedTuple):
+    """The typical object's radius in pixels and its contrast, and the contrast of dim ones."""
+
+    radius: float
+    contrast: float
+    dim: float
+
+
+def estimate_noise(stacks: list[np.ndarray]) -> float:
+    """The deviation of a pixel's noise, from second differences along some rows."""
+    skip = 1 + sum(stack.size for stack in stacks) // NOISE_PIXELS
+    rows = (stack.reshape(-1, stack.shape[2])[::skip] for stack in stacks)
+    # Two pixels apart, since cameras and compression make neighbours alike.
+    bends = np.concatenate([(r[:, 4:] + r[:, :-4] - 2 * r[:, 2:-2]).ravel() for r in rows])
+    bends = bends[~np.isnan(bends)]
+    stretches = bends[: len(bends) // STRETCH * STRETCH].reshape(-1, STRETCH)
+    if not len(stretches):
+        return 0.0
+    # Clipped and padded parts show no noise, and say nothing of the rest.
+    live = (stretches != 0).mean(1) > 0.5
+    power = np.square(stretches[live] if live.mean() > LIVE_SHARE else stretches, dtype=float)
+    return float(np.sqrt(np.median(power.mean(1)) / 6))
+
+
+def looks_dark(blobs: Blobs, noise: float) -> bool:
+    """Whether the strong, well outlined blobs are mostly the dark ones."""
+    votes = _weights(blobs, noise, POLARITY_POWERS)
+    return bool(votes[blobs.sign < 0].sum() > DARK_ODDS * votes[blobs.sign > 0].sum())
+
+
+def find_population(blobs: Blobs, noise: float, sign: int) -> Population | None:
+    """The peak of a smooth histogram of blobs over radius and contrast, or None if it is empty."""
+    weight = _weights(blobs, noise, POPULATION_POWERS)
+    blobs, weight = Blobs(*np.array(blobs)[:, weight > 0]), weight[weight > 0]
+    own = blobs.sign == sign
+    if not own.any():
+        return None
+    radii, by_radius = _kernels(blobs.radius)
+    contrasts, by_contrast = _kernels(blobs.contrast)
+    net = np.where(own, weight, -SURPLUS * weight)
+    gross = (by_radius * (own * weight)) @ by_contrast.T
+    kept = MIRRORED_SHARE * gross * (radii[:, None] > GRAIN_RADIUS)
+    excess = np.maximum((by_radius * net) @ by_contrast.T, kept)
+    if _is_grain(blobs, weight, own, noise):
+        spill = 2**KERNEL_WIDTH
+        excess[
+            np.outer(radii < spill * GRAIN_RADIUS, contrasts < spill * GRAIN_CONTRAST * noise)
+        ] = 0
+    members = by_radius[:, own] * weight[own]
+    count = members.sum(1) ** 2 / (members**2).sum(1)
+    doubt = 1 + CLIPPED_DOUBT * (noise > 0) * (members @ blobs.clipped[own]) / members.sum(1)
+    best = (excess.sum(1) * count / (count + doubt)).argmax()
+    # All that is left may be the far tail of a kernel.
+    if excess[best].sum() < 1e-3 * gross.sum(1).max():
+        return None
+    typical = _quantile(contrasts, excess[best], 0.5)
+    clear = np.maximum(blobs.roundness - DIM_ROUNDNESS, 0) * blobs.contrast**DIM_POWER
+    clear *= net * by_radius[best]
+    enough = clear.sum() > DIM_FEWEST * abs(clear).max()
+    dim = _quantile(contrasts, (by_contrast @ clear).clip(0), DIM_SHARE) if enough else typical
+    return Population(float(radii[best]), typical, min(dim, typical))
+
+
+def _weights(blobs: Blobs, noise: float, powers: tuple[float, float]) -> np.ndarray:
+    """Each blob's say: none unless it looks like a whole, outlined object."""
+    all_round, mostly = np.clip([blobs.roundness, blobs.sharpness], *SHARPNESS_RANGE)
+    credit = all_round - SHARPNESS_RANGE[0] + RIDGE_CREDIT * (mostly - SHARPNESS_RANGE[0])
+    credit *= blobs.visible**2 / (1 + (SURE_CONTRAST * noise / blobs.contrast) ** 2)
+    convincing = (blobs.sharpness > CUT_SHARPNESS) & (blobs.contrast > CUT_CONTRAST * noise)
+    credit *= np.where(blobs.visible < 1, convincing, blobs.contrast > LEAST_CONTRAST * noise)
+    return credit * blobs.radius ** powers[0] * blobs.response ** powers[1]
+
+
+def _is_grain(blobs: Blobs, weight: np.ndarray, own: np.ndarray, noise: float) -> bool:
+    """Whether small, faint blobs come in both signs alike, as in smoothed or resampled noise."""
+    faint = (blobs.radius < GRAIN_RADIUS) & (blobs.contrast < GRAIN_CONTRAST * noise)
+    chance = weight[faint & ~own]
+    return weight[faint & own].sum() < chance.sum() + GRAIN_DEVIATIONS * np.linalg.norm(chance)
+
+
+def _kernels(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A grid of up to 12 doublings in quarters, and each value's weight at each of its points."""
+    logs = np.log2(values, dtype=np.float32)
+    grid = logs.max() - np.arange(min(np.ptp(logs), 12) * 4 + 1, dtype=np.float32)[::-1] / 4
+    # The limit keeps the weights out of the slow range of tiny floats.
+    distance = np.minimum(abs(logs - grid[:, None]) / KERNEL_WIDTH, 8)
+    return 2.0**grid, np.exp(-0.5 * distance**2)
+
+
+def _quantile(grid: np.ndarray, weights: np.ndarray, share: float) -> float:
+    return float(np.interp(share * weights.sum(), weights.cumsum() - weights / 2, grid))

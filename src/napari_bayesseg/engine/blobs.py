@@ -1,0 +1,161 @@
+"""Bright and dark blobs of every size, each measured along rays from its centre."""
+
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from .filters import blur, halve
+from .jit import kernel
+
+N_RAYS = 8
+# A ray's length, in pixels of its level of the pyramid, which so answers for radii of 2 to 8.
+RAY_LENGTH = 10
+# A ray that leaves the image sooner than this says nothing about where the blob ends.
+SHORTEST_RAY = 6
+# What a blob in a corner still has.
+FEWEST_RAYS = 2
+# Deviations in pixels: of the smoothing of each level, and of the two sides of its band-pass.
+PYRAMID_BLUR, BAND_INNER, BAND_OUTER = (0, 0.7, 0.7), (0, 1.0, 1.0), (0, 1.6, 1.6)
+# A centre must stand this many pixel noises out of the band-pass: 7 of the band's own noise.
+LEAST_RESPONSE = 0.45
+# A blob with a radius above this share of the field could be the light itself. So its rays are
+# followed again, up to `ZOOM` times finer: an edge stays steep there, and a dome of light does not.
+LARGE, ZOOM = 0.06, 4
+# The share of the edge that must remain there, above the noise. A dome keeps 1 / `ZOOM`.
+FINE_SHARPNESS = 0.45
+
+
+class Blobs(NamedTuple):
+    """One entry for each blob.
+
+    Attributes
+    ----------
+    sign : 1 for bright and -1 for dark
+    response : height of the centre in the band-pass image
+    radius : distance in pixels to the steepest fall
+    contrast : the whole fall along a typical ray
+    sharpness : the share of that fall which is crowded into an edge; 0.7 for a blurred disc
+    roundness : the same on a weak side, where a ridge has none
+    visible : the share of the outline that lies in the image
+    clipped : 1 if the whole centre sits at the image's highest or lowest value
+    """
+
+    sign: np.ndarray
+    response: np.ndarray
+    radius: np.ndarray
+    contrast: np.ndarray
+    sharpness: np.ndarray
+    roundness: np.ndarray
+    visible: np.ndarray
+    clipped: np.ndarray
+
+
+def find_blobs(stacks: list[np.ndarray], noise: float) -> Blobs:
+    """The blobs in each plane of some float32 stacks, whose pixels have deviation `noise`."""
+    found = [np.empty((len(Blobs._fields), 0))]
+    for planes in stacks:
+        pyramid = [blur(planes, PYRAMID_BLUR)]
+        low, high = np.fmin.reduce(planes, None), np.fmax.reduce(planes, None)
+        while max(planes.shape[1:]) > SHORTEST_RAY:
+            planes = halve(planes)
+            pyramid.append(blur(planes, PYRAMID_BLUR))
+            found.append(_last_level(pyramid, (planes == low) | (planes == high), noise))
+    return Blobs(*np.concatenate(found, 1))
+
+
+def _last_level(pyramid: list[np.ndarray], clipped: np.ndarray, noise: float) -> np.ndarray:
+    """Blobs with centres on a pyramid's last level, measured on the one before."""
+    step = 2 ** (len(pyramid) - 2)
+    band = blur(pyramid[-1], BAND_INNER)
+    band -= blur(band, BAND_OUTER)
+    centres = np.empty((band.size, 3), np.intp)
+    centres = centres[: _extrema(band, np.float32(LEAST_RESPONSE * noise / step), centres)]
+    response = band[*centres.T]
+    sign = np.sign(response)
+    radius, contrast, edge, weak_edge, count = _measure(pyramid[-2], centres, sign, 1)
+    keep = (count >= FEWEST_RAYS) & (contrast > 0)
+    large = keep & (radius > LARGE * max(pyramid[-2].shape[1:]))
+    if step >= ZOOM and large.any():
+        finer = _measure(pyramid[-1 - ZOOM.bit_length()], centres[large], sign[large], ZOOM)[2]
+        finer[np.isinf(finer)] = 0
+        needed = FINE_SHARPNESS * np.maximum(edge, contrast / 2)[large]
+        keep[large] = finer > needed + noise * ZOOM / step
+    rows = [sign, abs(response), radius * step, contrast, edge, weak_edge, count / N_RAYS]
+    blobs = np.stack([*rows, clipped[*centres.T]])[:, keep]
+    blobs[4:6] /= blobs[3]
+    return blobs
+
+
+def _measure(planes: np.ndarray, centres: np.ndarray, signs: np.ndarray, zoom: int) -> np.ndarray:
+    """Rows of median radius, fall and edge over each blob's rays, a weak edge, and the rays."""
+    rays = np.full((3, len(centres), N_RAYS), np.inf, np.float32)
+    _follow_rays(planes, centres, signs, _offsets(zoom), zoom, np.empty(zoom * RAY_LENGTH), rays)
+    rays.sort()
+    count, each = np.isfinite(rays[0]).sum(1), np.arange(len(centres))
+    return np.vstack([rays[:, each, count // 2], rays[2, each, count // N_RAYS], count])
+
+
+@cache
+def _offsets(zoom: int) -> np.ndarray:
+    """The y and x of each sample of each ray, from the corner of the centre's block."""
+    angles = (np.arange(N_RAYS) + 0.5) * 2 * np.pi / N_RAYS
+    along = np.multiply.outer([np.sin(angles), np.cos(angles)], np.arange(zoom * RAY_LENGTH))
+    return np.floor(zoom + along + 1e-9).astype(np.intp)
+
+
+@kernel
+def _extrema(band: np.ndarray, least: float, out: np.ndarray) -> int:
+    """List the peaks above `least` and the pits below its negative."""
+    depth, height, width = band.shape
+    count = 0
+    for z in range(depth):
+        for y in range(height):
+            for x in range(width):
+                size = abs(band[z, y, x])
+                if size > least:
+                    sign, beaten = np.float32(1 if band[z, y, x] > 0 else -1), False
+                    for j in range(y - (y > 0), y + 1 + (y + 1 < height)):
+                        for i in range(x - (x > 0), x + 1 + (x + 1 < width)):
+                            beaten |= sign * band[z, j, i] > size
+                    if not beaten:
+                        out[count, 0], out[count, 1], out[count, 2] = z, y, x
+                        count += 1
+    return count
+
+
+@kernel
+def _follow_rays(
+    planes: np.ndarray,
+    centres: np.ndarray,
+    signs: np.ndarray,
+    offsets: np.ndarray,
+    zoom: int,
+    profile: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """For each ray: where it falls most steeply, how far it falls in all, and that steepest fall."""
+    _, height, width = planes.shape
+    for n in range(len(centres)):
+        z, y, x = centres[n, 0], 2 * zoom * centres[n, 1], 2 * zoom * centres[n, 2]
+        for ray in range(N_RAYS):
+            length = 0
+            for k in range(len(profile)):
+                j, i = y + offsets[0, ray, k], x + offsets[1, ray, k]
+                if not (0 <= j < height and 0 <= i < width) or planes[z, j, i] != planes[z, j, i]:
+                    break
+                profile[k], length = signs[n] * planes[z, j, i], k + 1
+            if length < zoom * SHORTEST_RAY:
+                continue
+            top = lowest = (profile[0] + profile[zoom] + profile[2 * zoom]) / 3
+            place, drop, steepest = 2, 0.0, 0.0
+            for k in range(2, length):
+                # A brighter neighbour's edge is not this blob's, so nothing counts above `top`.
+                drop = (profile[k - 2] if profile[k - 2] < top else top) - profile[k]
+                if k > 2 and drop > steepest:
+                    steepest, place = drop, k - 1
+                if profile[k] < lowest:
+                    lowest = profile[k]
+            # An outline levels off, while a slope of the light goes on falling.
+            edge = steepest - drop if drop > 0 else steepest
+            out[0, n, ray], out[1, n, ray], out[2, n, ray] = place, top - lowest, edge

@@ -1,0 +1,181 @@
+"""Neighbourhood filters for float32 volumes (z, y, x), in which NaN marks an excluded pixel.
+
+SciPy has their like, but at ten times the cost and with no notion of an excluded pixel.
+"""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from .jit import inline, kernel
+
+# A Gaussian is cut off at this many standard deviations, where 1% of its weight is lost.
+TRUNCATE = 2.5
+
+
+def blur(volume: np.ndarray, sigmas: Iterable[float]) -> np.ndarray:
+    """A Gaussian mean of the pixels that count, mirrored at the border. NaN stays NaN."""
+    excluded = np.isnan(volume)
+    if not excluded.any():
+        return _gaussian(volume, sigmas)
+    weight = _gaussian((~excluded).astype(np.float32), sigmas)
+    weight[excluded] = np.nan
+    return _gaussian(np.where(excluded, np.float32(0), volume), sigmas) / weight
+
+
+def erode(volume: np.ndarray, reaches: Iterable[float]) -> np.ndarray:
+    """The lowest value within `reaches` pixels along each axis."""
+    return _extreme(np.fmin, volume, reaches)
+
+
+def dilate(volume: np.ndarray, reaches: Iterable[float]) -> np.ndarray:
+    """The highest value within `reaches` pixels along each axis."""
+    return _extreme(np.fmax, volume, reaches)
+
+
+def despike(volume: np.ndarray) -> np.ndarray:
+    """Each pixel held within the range of its 8 neighbours: hot pixels go, and lines stay."""
+    out = np.empty(volume.shape, np.float32)
+    _despike(np.pad(volume, ((0, 0), (1, 1), (1, 1)), constant_values=np.nan), out)
+    return out
+
+
+def halve(volume: np.ndarray) -> np.ndarray:
+    """The mean of each 2 x 2 block of each plane."""
+    depth, height, width = volume.shape
+    out = np.empty((depth, (height + 1) // 2, (width + 1) // 2), np.float32)
+    _halve(volume, out)
+    return out
+
+
+def exceeds(volume: np.ndarray, coarse: np.ndarray, step: int) -> np.ndarray:
+    """Where `volume` is above a surface that is given once for each `step` x `step` block."""
+    out = np.empty(volume.shape, np.bool_)
+    if (excluded := np.isnan(coarse)).any():
+        coarse = np.where(excluded, dilate(coarse, (0, 1, 1)), coarse)
+    if step == 1:
+        return volume > coarse
+    columns = np.maximum((np.arange(volume.shape[2]) + 0.5) / step - 0.5, 0)
+    left, right = (coarse.take(columns.astype(np.intp) + k, 2, mode="clip") for k in (0, 1))
+    _exceeds(volume, left + (columns % 1).astype(np.float32) * (right - left), step, out)
+    return out
+
+
+def _gaussian(volume: np.ndarray, sigmas: Iterable[float]) -> np.ndarray:
+    depth, height, width = volume.shape
+    along_z, along_y, along_x = map(_taps, sigmas)
+    out = np.empty(volume.shape, np.float32)
+    _convolve(volume, along_y, along_x, np.empty(width + len(along_x), np.float32), out)
+    if depth == 1 or len(along_z) == 1:
+        return out
+    planes, out = out.reshape(1, depth, -1), np.empty((1, depth, height * width), np.float32)
+    _convolve(planes, along_z, _taps(0), np.empty(height * width + 1, np.float32), out)
+    return out.reshape(volume.shape)
+
+
+def _taps(sigma: float) -> np.ndarray:
+    reach = round(TRUNCATE * sigma)
+    taps = np.exp(-0.5 * (np.arange(-reach, reach + 1) / (sigma or 1)) ** 2)
+    return (taps / taps.sum()).astype(np.float32)
+
+
+def _extreme(pick: np.ufunc, volume: np.ndarray, reaches: Iterable[float]) -> np.ndarray:
+    """Windows double in length with each pass, so a wide one costs little more than a narrow."""
+    for axis, distance in enumerate(reaches):
+        length, before = volume.shape[axis], (slice(None),) * axis
+        reach = min(round(distance), length - 1)
+        if reach == 0:
+            continue
+        shape = (*volume.shape[:axis], length + 2 * reach, *volume.shape[axis + 1 :])
+        padded = np.full(shape, np.nan, np.float32)
+        padded[*before, reach:-reach] = volume
+        volume, window = padded, 1
+        while shift := min(window, 2 * reach + 1 - window):
+            volume = pick(volume[*before, :-shift], volume[*before, shift:])
+            window += shift
+    return volume
+
+
+@inline
+def _mirror(index: int, length: int) -> int:
+    index %= 2 * length
+    return min(index, 2 * length - 1 - index)
+
+
+@kernel
+def _convolve(
+    volume: np.ndarray, along_y: np.ndarray, along_x: np.ndarray, line: np.ndarray, out: np.ndarray
+) -> None:
+    depth, height, width = volume.shape
+    reach = len(along_x) // 2
+    middle = line[reach:]
+    for z in range(depth):
+        for y in range(height):
+            target = out[z, y]
+            for x in range(width):
+                middle[x] = target[x] = 0
+            for k in range(len(along_y)):
+                tap, row = along_y[k], volume[z, _mirror(y + k - len(along_y) // 2, height)]
+                for x in range(width):
+                    middle[x] += tap * row[x]
+            for k in range(reach):
+                line[k] = middle[_mirror(k - reach, width)]
+                middle[width + k] = middle[_mirror(width + k, width)]
+            for k in range(len(along_x)):
+                tap, row = along_x[k], line[k:]
+                for x in range(width):
+                    target[x] += tap * row[x]
+
+
+@inline
+def _widen(low: float, high: float, value: float) -> tuple[float, float]:
+    return (value if value < low else low), (value if value > high else high)
+
+
+@kernel
+def _despike(padded: np.ndarray, out: np.ndarray) -> None:
+    for z in range(out.shape[0]):
+        for y in range(out.shape[1]):
+            above, row, below, target = padded[z, y], padded[z, y + 1], padded[z, y + 2], out[z, y]
+            for x in range(out.shape[2]):
+                low, high = _widen(np.float32(np.inf), np.float32(-np.inf), row[x])
+                low, high = _widen(low, high, row[x + 2])
+                for k in range(3):
+                    low, high = _widen(low, high, above[x + k])
+                    low, high = _widen(low, high, below[x + k])
+                value = row[x + 1]
+                held = low if value < low else high if value > high else value
+                target[x] = held if low <= high else value
+
+
+@inline
+def _mean(first: float, second: float) -> float:
+    both = np.float32(0.5) * (first + second)
+    return second if first != first else first if second != second else both
+
+
+@kernel
+def _halve(volume: np.ndarray, out: np.ndarray) -> None:
+    depth, height, width = volume.shape
+    for z in range(depth):
+        for y in range(out.shape[1]):
+            above, below = volume[z, 2 * y], volume[z, min(2 * y + 1, height - 1)]
+            target = out[z, y]
+            target[-1] = _mean(above[-1], below[-1])
+            for x in range(width // 2):
+                left = _mean(above[2 * x], below[2 * x])
+                target[x] = _mean(left, _mean(above[2 * x + 1], below[2 * x + 1]))
+
+
+@kernel
+def _exceeds(volume: np.ndarray, rows: np.ndarray, step: int, out: np.ndarray) -> None:
+    last = rows.shape[1] - 1
+    for z in range(volume.shape[0]):
+        for y in range(volume.shape[1]):
+            position = max((y + 0.5) / step - 0.5, 0.0)
+            top = int(position)
+            share = np.float32(position - top)
+            above, below = rows[z, top], rows[z, min(top + 1, last)]
+            row, target = volume[z, y], out[z, y]
+            for x in range(len(row)):
+                target[x] = row[x] > above[x] + share * (below[x] - above[x])
