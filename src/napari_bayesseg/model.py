@@ -21,7 +21,25 @@ if TYPE_CHECKING:
 FORMAT, VERSION = "napari-bayesseg model", 1
 _LARGEST_FILE = 2**25  # bytes: twice the largest model that the limits allow
 # Okabe and Ito's colours, which most colour-blind eyes tell apart, then Tol's muted ones.
-_COLOURS = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#f0e442", "#56b4e9", "#d55e00", "#999999", "#332288", "#88ccee", "#44aa99", "#117733", "#999933", "#ddcc77", "#cc6677", "#882255", "#aa4499"]
+_COLOURS = [
+    "#0072b2",
+    "#e69f00",
+    "#009e73",
+    "#cc79a7",
+    "#f0e442",
+    "#56b4e9",
+    "#d55e00",
+    "#999999",
+    "#332288",
+    "#88ccee",
+    "#44aa99",
+    "#117733",
+    "#999933",
+    "#ddcc77",
+    "#cc6677",
+    "#882255",
+    "#aa4499",
+]
 
 
 @dataclass(frozen=True)

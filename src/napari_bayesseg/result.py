@@ -240,5 +240,16 @@ class Segmentation:
 
 _MAKERS: dict[str, Callable[[Segmentation, Progress], Any]] = {
     name: getattr(Segmentation, f"_{name}")
-    for name in (["scales", "probabilities", "uncertainty", "foreground", "shading", "classes", "checks", "notes"])
+    for name in (
+        [
+            "scales",
+            "probabilities",
+            "uncertainty",
+            "foreground",
+            "shading",
+            "classes",
+            "checks",
+            "notes",
+        ]
+    )
 }

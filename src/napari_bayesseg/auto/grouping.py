@@ -13,7 +13,11 @@ from .places import WINDOW, Places, compressed
 
 _LEAST_CONTRAST = 0.5  # between means, in deviations of a pixel: nobody sees less
 _LEAST_RATIO = 1.5  # between deviations, likewise
-_TOUCHING, _ISOLATED = 1.0, 4.0  # distance over summed spreads: always one class; always two
+# Distance over summed spreads. The halves of a Gaussian reach 1.3 and those of a plateau 1.7, and
+# small samples of either may reach more by chance.
+_TOUCHING, _APART, _BY_CHANCE = 1.0, 1.9, 1.8
+_OUTSTANDING = 8.0  # pixel deviations from a larger class: no tail of that class reaches so far
+_MUCH = 0.2
 _VALLEY = 0.7  # of the lower peak
 _SURE = 2.5  # standard errors by which a valley must be lower than that peak
 _BINS = 12  # between two centres; the density is summed over three of them at a time
@@ -28,12 +32,14 @@ class Cluster(NamedTuple):
     noise: float  # the mean of ln(variance)
     noise_spread: float
     wide: float  # the share with a grown window
+    size: float  # how many places it stands for
+    independent: float  # how many separate observations it holds
 
     @classmethod
     def of(cls, places: Places, members: np.ndarray) -> "Cluster":
         """Summarise the places at the indices `members`."""
-        weights = places.weights[members]
-        weights = weights / weights.sum()
+        size = places.weights[members].sum()
+        weights = places.weights[members] / size
         means, logs = places.means[:, members], np.log(places.variances[members])
         mean, noise = (means * weights).sum(1), logs @ weights
         offsets, errors = means - mean[:, None], weights / places.areas[members]
@@ -42,7 +48,8 @@ class Cluster(NamedTuple):
         covariance = np.einsum("in,jn->ij", offsets * weights, offsets) + least
         spread = np.sqrt((logs - noise) ** 2 @ weights + 2 * errors.sum() / len(mean))
         wide = weights @ (places.areas[members] > WINDOW**2)
-        return cls(members, mean, covariance, noise, spread, wide)
+        independent = min(len(members), 4 * size * errors.sum())
+        return cls(members, mean, covariance, noise, spread, wide, size, independent)
 
 
 def clusters(places: Places, count: int) -> list[Cluster]:
@@ -108,9 +115,12 @@ def _distinct(
     if min(len(one.members), len(other.members)) < 2:
         return False
     members = np.concatenate([one.members, other.members])
+    chance = _BY_CHANCE / min(one.independent, other.independent) ** 0.5
     deviation = (np.exp(one.noise / 2) + np.exp(other.noise / 2)) / 2
+    if _outstanding(places, one, other, direction):
+        return True
     if by_mean > _TOUCHING and np.linalg.norm(one.mean - other.mean) > _LEAST_CONTRAST * deviation:
-        if by_mean > _ISOLATED:
+        if by_mean > _APART + chance:
             return True
         # Seen from the tighter cluster on a logarithmic scale, objects of any brightness stand
         # apart from a background, while haze does not.
@@ -122,11 +132,27 @@ def _distinct(
             return True
     # A small window's variance says more about edges than about its class.
     gap = other.noise - one.noise
-    if by_noise > _TOUCHING and abs(gap) > 2 * np.log(_LEAST_RATIO):
-        if min(one.wide, other.wide) > 0.5:
-            members = members[places.areas[members] > WINDOW**2]
-            return _valley(places, members, (np.log(places.variances[members]) - one.noise) / gap)
-    return False
+    if (
+        by_noise < _TOUCHING
+        or abs(gap) < 2 * np.log(_LEAST_RATIO)
+        or min(one.wide, other.wide) < 0.5
+    ):
+        return False
+    members = members[places.areas[members] > WINDOW**2]
+    position = (np.log(places.variances[members]) - one.noise) / gap
+    return by_noise > _APART + chance or _valley(places, members, position)
+
+
+def _outstanding(places: Places, one: Cluster, other: Cluster, direction: np.ndarray) -> bool:
+    """Whether much of the smaller cluster lies far beyond the core of the larger."""
+    small, large = sorted((one, other), key=lambda group: group.size)
+    core, weights = direction @ places.means[:, large.members], places.weights[large.members]
+    order = np.argsort(core)
+    shares = np.cumsum(weights[order]) / large.size
+    low, middle, high = core[order][np.searchsorted(shares, [0.16, 0.5, 0.84])]
+    extent = np.sqrt(((high - low) / 2) ** 2 + np.exp(large.noise))
+    far = np.abs(direction @ places.means[:, small.members] - middle) > _OUTSTANDING * extent
+    return bool(far.sum() > 1 and places.weights[small.members] @ far > _MUCH * small.size)
 
 
 def _valley(places: Places, members: np.ndarray, position: np.ndarray) -> bool:

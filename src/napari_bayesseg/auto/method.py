@@ -13,14 +13,13 @@ from ..methods import descent, hmrf, mdl
 from ..methods.common import Data, Fit, block_units
 from ..progress import Progress
 from ..settings import Settings
-from . import grouping, rims
+from . import grouping, review, rims
 from .noise import remove_spikes
 from .places import Places, flat_places
 
 _LEAST_PLACES = 32  # an image with fewer is too small or too thin for windows
 _SCORED_UNITS, _SCORE_STARTS = 2048, 3  # H_s is shown here, not decided by, so it is kept cheap
 _STEPS = 3  # flat places start the classes close to where they end
-_ALIKE = 0.03  # Bhattacharyya distance of two classes half a deviation apart
 
 
 def fit(data: Data, settings: Settings, progress: Progress) -> Fit:
@@ -51,11 +50,15 @@ def refine(data: Data, found: Fit, settings: Settings, progress: Progress) -> Fi
     while True:
         found = hmrf.refine(data, found, settings.beta, likelihoods, progress, weights, _STEPS)
         found, labels = hmrf.settle(data, found, likelihoods)
-        false = None if settings.n_classes else _false_class(found.gaussians, labels)
+        if settings.n_classes is not None:
+            return found
+        false = review.false_class(data.planes, labels, found)
         if false is None:
             return found
-        others = np.delete(np.arange(len(found.gaussians.counts)), false)
-        found = replace(found, gaussians=found.gaussians.take(others))
+        members = np.equal.outer(np.arange(len(found.gaussians.counts)), labels).astype("f4")
+        moments = class_moments(data.planes, members if weights is None else members * weights)
+        moments = merged(moments, false[1], false[0])
+        found = replace(found, gaussians=Gaussians.from_moments(moments, data.floor))
 
 
 def _start(data: Data, settings: Settings) -> Fit:
@@ -82,23 +85,6 @@ def _start(data: Data, settings: Settings) -> Fit:
 
 def _moments(places: Places, groups: list[grouping.Cluster]) -> np.ndarray:
     return np.array([places.moments[:, group.members].sum(1) for group in groups])
-
-
-def _false_class(gaussians: Gaussians, labels: np.ndarray) -> int | None:
-    """A class that holds no pixels, repeats another, or is a rim."""
-    means, covariances = gaussians.means, gaussians.covariances
-    for k in range(len(means)):
-        if not (labels == k).any():
-            return k
-    first, second = np.triu_indices(len(means), 1)
-    pooled, gaps = (covariances[first] + covariances[second]) / 2, means[first] - means[second]
-    volumes = np.linalg.slogdet(covariances)[1]
-    distances = (gaps * np.linalg.solve(pooled, gaps[..., None])[..., 0]).sum(1) / 8
-    distances += (np.linalg.slogdet(pooled)[1] - (volumes[first] + volumes[second]) / 2) / 2
-    if len(distances) and distances.min() < _ALIKE:
-        pair = first[distances.argmin()], second[distances.argmin()]
-        return int(min(pair, key=gaussians.counts.__getitem__))
-    return rims.rim_class(labels, means)
 
 
 def _exact_classes(data: Data, counts: list[int]) -> Gaussians | None:

@@ -7,17 +7,18 @@ to pay for a second boundary.
 
 import numpy as np
 
-from ..engine.blocks import NONE, Spacing, boundary, neighbours, shifted
+from ..engine.blocks import Spacing, shifted
 from ..engine.costs import pixel_costs, to_likelihoods
 from ..engine.gaussians import Gaussians
 
 f32 = np.float32
-_WIDENING = 1.0  # a rim pixel is uncertain by the change of the image over this many blur widths
+# A rim pixel is uncertain by the image's change over this many blur widths, less the half pixel
+# within which no ring can form.
+_WIDENING = 1.6
 _SLOPE_NOISE = 3 * 0.375  # three times the variance of a squared slope in noise of variance 1
 _SHARP = 0.75  # of an edge's height, in one step: such an edge has no rim
 _STRAY_LIGHT = 0.2  # of the distance to the nearest class: the least deviation towards it
 _STRAY, _TRUST = 18.0, 3.0  # a pixel six deviations from every class has only a weak vote
-_THIN, _BETWEEN = 0.25, 0.15  # a rim's largest share of inner pixels; its least share of borders
 
 
 def edge_blur(planes: np.ndarray, grain: float) -> float:
@@ -67,7 +68,7 @@ def slopes(planes: np.ndarray, blur: float, grain: float, spacing: Spacing) -> n
         slope = slope / np.sqrt(sum(part * part for part in parts) + f32(1e-12))
     noise = f32(_SLOPE_NOISE * grain * (len(planes) + 1) / 2)
     share = 1 - noise / np.maximum((slope * slope).sum(0), noise)
-    return slope * (np.sqrt(share) * f32(_WIDENING * blur))
+    return slope * (np.sqrt(share) * f32(_WIDENING * blur - 0.5))
 
 
 def _central(planes: np.ndarray, axis: int) -> np.ndarray:
@@ -106,6 +107,20 @@ def tolerant(gaussians: Gaussians) -> Gaussians:
     return wider._replace(offsets=np.maximum(wider.offsets, gaussians.offsets))
 
 
+def _decided_range(gaussians: Gaussians) -> tuple[np.float32, np.float32]:
+    """Values past these count as these. Else a wide, bright class would own the darkest pixels."""
+    deviations = 1 / gaussians.whiteners[:, 0, 1]
+    means, ends = -gaussians.whiteners[:, 0, 0] * deviations, []
+    for sign in (-1, 1):
+        last = np.argmax(sign * means)
+        wider = deviations > 1.2 * deviations[last]
+        # A wider class of the same mean is told by its tails, and so keeps them.
+        same = np.abs(means - means[last]) < np.maximum(deviations[last], 0.2 * deviations)
+        bounded = wider.any() and not (wider & same).any()
+        ends.append(f32(means[last] + sign * (deviations[last] if bounded else np.inf)))
+    return ends[0], ends[1]
+
+
 def likelihoods(
     planes: np.ndarray,
     gaussians: Gaussians,
@@ -113,29 +128,9 @@ def likelihoods(
     out: np.ndarray | None = None,
 ) -> np.ndarray:
     """Likelihoods (class, z, y, x) that allow for rims and hot pixels, from `tolerant` classes."""
+    if len(planes) == 1:
+        planes = planes.clip(*_decided_range(gaussians))
     costs = pixel_costs(planes, gaussians, slopes, out)
     alive = gaussians.offsets[gaussians.offsets < 1e20]
     to_likelihoods(costs, alive.max() + len(planes) + _STRAY, _TRUST)
     return costs
-
-
-def rim_class(labels: np.ndarray, means: np.ndarray) -> int | None:
-    """A class that only lines the border between two others and is a blend of them, if any."""
-    count = len(means)
-    if count < 3:
-        return None
-    borders = np.zeros(count * count)
-    for first, second in neighbours(labels.shape):
-        one, other = labels[first], labels[second]
-        differs = (one != other) & (one != NONE) & (other != NONE)
-        borders += np.bincount(one[differs].astype(int) * count + other[differs], None, count**2)
-    borders = borders.reshape(count, count) + borders.reshape(count, count).T
-    edge = boundary(labels)
-    for k in np.argsort(borders.sum(1)):
-        own = labels == k
-        if np.count_nonzero(own & ~edge) < _THIN * np.count_nonzero(own):
-            sides = means[borders[k] > _BETWEEN * borders[k].sum()] - means[k]
-            sides /= np.linalg.norm(sides, axis=1, keepdims=True) + 1e-30
-            if (sides @ sides.T < -0.8).any():
-                return int(k)
-    return None

@@ -21,6 +21,7 @@ _LAG = 2  # blocks between the two ends of a slope
 _MOST, _LEAST = 4096, 256  # blocks or slopes that a field is fitted to
 _LINEAR = 20  # the histogram is linear within this many block deviations, then logarithmic
 _LEAST_GAIN = 0.02  # nats for each block: below it the field is too faint to matter
+_FALSE_SLOPES = 0.02  # nats for each slope: about the sampling error of their cost
 _DIMMEST = 0.1  # of the mean light
 _SMOOTHING = np.exp(-0.5 * (np.arange(-4, 5) / 1.5) ** 2)
 
@@ -78,7 +79,7 @@ def estimate(sample: Sample, floor: np.ndarray) -> tuple[Field | None, ...]:
     if np.count_nonzero(known) < _LEAST:
         return (None,) * len(means)
     deep = len(known) > 1
-    powers = np.array([p for p in np.ndindex(_DEPTH_DEGREE * deep + 1, *[_DEGREE + 1] * 2)])
+    powers = np.array(list(np.ndindex(_DEPTH_DEGREE * deep + 1, _DEGREE + 1, _DEGREE + 1)))
     powers = powers[(powers.sum(1) > 0) & (powers.sum(1) <= _DEGREE)]
 
     def terms(index: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -95,11 +96,18 @@ def estimate(sample: Sample, floor: np.ndarray) -> tuple[Field | None, ...]:
     (design, z), changes = terms(blocks), terms(second)[0] - terms(first)[0]
     centre = design.mean(1)
     design -= centre[:, None]
+    independent = min(len(blocks), np.count_nonzero(known) / 4)  # neighbouring blocks are alike
+    price = max(_LEAST_GAIN, (len(design) + 2) * np.log(independent) / independent)
     fields: list[Field | None] = []
     for values, least in zip(means.reshape(len(means), -1), floor, strict=True):
         start, level, noise = _from_slopes(changes, values[first], values[second], least)
-        found = _sharpen(design, z, values[blocks] - f32(level), start, noise)
-        if found is None:
+        found = _sharpen(design, z, values[blocks] - f32(level), start, noise, price)
+        steps = (values[second] - values[first]) / f32(noise)
+        # A polynomial can also sharpen the histogram by imitating a few large regions. It then
+        # puts slopes where the image has none.
+        if found is None or _roughness(steps - _heights(found[0], changes) / f32(noise)) > (
+            _roughness(steps) + _FALSE_SLOPES
+        ):
             fields.append(None)
             continue
         weights, height, contrast, fading = found
@@ -109,6 +117,11 @@ def estimate(sample: Sample, floor: np.ndarray) -> tuple[Field | None, ...]:
         limits = float(height.min() - margin), float(height.max() + margin)
         fields.append(Field(coefficients, limits, level, contrast, fading))
     return tuple(fields)
+
+
+def _roughness(steps: np.ndarray) -> float:
+    """The cost of slopes, in block deviations, under a law whose long tails allow for edges."""
+    return float(np.log1p(steps * steps).mean())
 
 
 def _pairs(known: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -176,7 +189,12 @@ class _Histogram:
 
 
 def _sharpen(
-    design: np.ndarray, z: np.ndarray, offsets: np.ndarray, weights: np.ndarray, noise: float
+    design: np.ndarray,
+    z: np.ndarray,
+    offsets: np.ndarray,
+    weights: np.ndarray,
+    noise: float,
+    price: float,
 ) -> tuple[np.ndarray, np.ndarray, float, float] | None:
     """Weights, heights, contrast and fading of the sharpest histogram, if they are worth it."""
 
@@ -184,7 +202,6 @@ def _sharpen(
         gain = _gain(height, z, contrast, fading)
         return _Histogram((offsets - height) / gain, noise).cost(gain)
 
-    price = max(_LEAST_GAIN, (len(design) + 2) * np.log(len(z)) / len(z))
     bar = _Histogram(offsets, noise).cost(1) - price
     contrast = fading = 0.0
     height = _heights(weights, design)

@@ -97,9 +97,12 @@ def mixture(points: Points, moments: np.ndarray, floor: np.ndarray) -> Fitted:
 def _starts(
     points: Points, units: np.ndarray, floor: np.ndarray, count: int, above: np.ndarray | None
 ) -> Iterator[np.ndarray]:
-    """Classes of blocks; then the count above with two classes merged, or clusters of pixels."""
-    if units.shape[1] >= count and (blocks := descent.search(units, floor, _BLOCK_STARTS, count)):
-        yield blocks.moments
+    """Blocks by mean; by variance too; then the count above with two classes merged, or clusters of pixels."""
+    # A floor above every variance makes the descent k-means, in which edges cannot be a class.
+    spread = np.diagonal(Gaussians.from_moments(units.sum(1)[None], floor).covariances[0])
+    for least in (spread, floor) if units.shape[1] >= count else ():
+        if blocks := descent.search(units, least, _BLOCK_STARTS, count):
+            yield blocks.moments
     if above is not None:
         yield merged(above, *cheapest_merge(above, floor))
     else:

@@ -1,0 +1,104 @@
+"""A second look at the classes once the sample is labelled: each must earn its place."""
+
+import numpy as np
+
+from ..engine.blocks import NONE, shifted
+from ..engine.gaussians import Gaussians
+from ..engine.sample import thin
+from ..methods.common import Fit
+
+_ALIKE = 0.12  # nats for each pixel: the evidence between two classes half a deviation apart
+_RARE = 0.1  # of the class that it resembles most
+_SPECKS = 1.2  # pixels for each side on the border: discs of radius 3, which noise can suggest
+_LEAST_EDGE = 0.2  # a sharp edge scores 1, an even slope 0, and a halo less
+_SIZEABLE = 0.15  # of a class's border: a shorter contact says little about the class
+_CLEAR = 6.0  # deviations from the background at which even soft blobs are objects
+_CROSSINGS = 2048
+DEBUG = False
+
+
+def false_class(planes: np.ndarray, labels: np.ndarray, found: Fit) -> tuple[int, int] | None:
+    """A class that should go and the one that should take its pixels, or None if all may stay."""
+    gaussians, count = found.gaussians, len(found.gaussians.counts)
+    if count == 1:
+        return None
+    sizes = np.array([np.count_nonzero(labels == k) for k in range(count)])
+    lengths, edges = _borders(planes, labels, gaussians.means, max(3, round(1.7 * found.blur)))
+    evidence = _divergences(gaussians)
+    if DEBUG:
+        print(
+            "mean",
+            gaussians.means[:, 0].round(1),
+            "sd",
+            np.sqrt(gaussians.covariances[:, 0, 0]).round(1),
+            "n",
+            sizes,
+            [
+                (i, j, int(lengths[i, j]), round(float(edges[i, j]), 2))
+                for i, j in zip(*np.triu_indices(count, 1))
+                if lengths[i, j]
+            ],
+        )
+    for k in np.argsort(sizes):
+        other, border = int(evidence[k].argmin()), lengths[k].sum()
+        # A rare class must be worth its outline, and twice that if it is only specks.
+        price = max(found.beta, 1) * border * (1 + (sizes[k] < _SPECKS * border))
+        unpaid = sizes[k] < _RARE * sizes[other] and evidence[k, other] * sizes[k] <= price
+        if unpaid or not sizes[k] or evidence[k, other] < _ALIKE:
+            return int(k), other
+    edges = np.where(_needs_edge(gaussians, sizes, lengths), edges, np.inf)
+    k, other = divmod(int(edges.argmin()), count)
+    return (k, other) if edges[k, other] < _LEAST_EDGE else None
+
+
+def _divergences(gaussians: Gaussians) -> np.ndarray:
+    """What a pixel of each class (rows) would lose under each other one: Kullback and Leibler."""
+    means, covariances = gaussians.means, gaussians.covariances
+    precisions, gaps = np.linalg.inv(covariances), means[:, None] - means
+    spread = np.einsum("kij,lji->kl", covariances, precisions) - means.shape[1]
+    shift = np.einsum("kli,lij,klj->kl", gaps, precisions, gaps)
+    found = (spread + shift) / 2 + gaussians.offsets - gaussians.offsets[:, None]
+    np.fill_diagonal(found, np.inf)
+    return found
+
+
+def _needs_edge(gaussians: Gaussians, sizes: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """The pairs (smaller, larger) that differ in mean and share a good part of a border."""
+    deviations = np.sqrt(np.linalg.eigvalsh(gaussians.covariances)[:, -1])
+    gaps = np.linalg.norm(gaussians.means[:, None] - gaussians.means, axis=2)
+    pairs = (lengths > _SIZEABLE * lengths.sum(1, keepdims=True)) & (sizes[:, None] <= sizes)
+    pairs &= gaps > 0.5 * np.maximum.outer(deviations, deviations)
+    return pairs & (gaps < _CLEAR * deviations) if len(sizes) == 2 else pairs
+
+
+def _borders(
+    planes: np.ndarray, labels: np.ndarray, means: np.ndarray, reach: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each pair of classes, the length of their border and how much of an edge it is.
+
+    At an edge the image changes more across the border than just before or after it. The border
+    of a halo lies on the flank of another edge, and one through haze on an even slope.
+    """
+    count = len(means)
+    lengths, changes = np.zeros(count**2), np.zeros((3, count**2))
+    offsets = np.array([[2 - 3 * reach], [1 - reach], [reach], [3 * reach - 1]])
+    for axis in range(3):
+        one, other = (labels[side] for side in shifted(axis))
+        index = np.flatnonzero((one != other) & (one != NONE) & (other != NONE))
+        at = list(np.unravel_index(index[thin(len(index), _CROSSINGS)], one.shape))
+        first, second = one[*at].astype(int), other[*at].astype(int)
+        pairs = first * count + second
+        lengths += np.bincount(pairs, None, count**2) * max(1, len(index) / _CROSSINGS)
+        if axis == 0:
+            continue  # optics blur more along z, and slices may be thick
+        at[axis] = (at[axis] + offsets).clip(0, labels.shape[axis] - 1)
+        gaps = (means[second] - means[first]).T
+        profile = (planes[:, *at] * (gaps / ((gaps**2).sum(0) + 1e-30))[:, None]).sum(0)
+        steps = np.diff(profile, axis=0)
+        steps /= np.abs(steps).sum(0) + 0.5  # a few huge steps must not outvote the rest
+        for total, step in zip(changes, np.where(np.isnan(steps), 0, steps), strict=True):
+            total += np.bincount(pairs, step, count**2)
+    before, across, after = changes.reshape(3, count, count)
+    sides = np.maximum(before + after.T, after + before.T)
+    lengths = lengths.reshape(count, count)
+    return lengths + lengths.T, 1 - sides / np.maximum(across + across.T, 1e-9)
