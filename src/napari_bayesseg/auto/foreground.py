@@ -11,7 +11,7 @@ import numpy as np
 
 from ..engine.blobs import Blobs, find_blobs
 from ..engine.filters import blur, despike, dilate, erode, exceeds
-from ..engine.runs import fill_holes
+from ..engine.runs import find_holes
 from . import foreground_limits as limits
 from . import foreground_sample as sample
 from .foreground_rule import (
@@ -47,8 +47,6 @@ HOLE_LEVEL = 0.25
 
 # Objects under this radius in the overview's pixels are too small to be measured there.
 CLOSE_UP_RADIUS = 4.5
-# Nothing is narrower than the blur of the optics, which sets a floor under every scale.
-LEAST_RADIUS = 1.0
 # Rays find no blob in an image narrower than this. Its range, if this many noises, is an object.
 TINY_SIDE, TINY_NOISES = 32, 8
 # The scales that a model fitted on empty fields uses: those of common nuclei.
@@ -83,7 +81,7 @@ def fit_foreground(
     dark = not density and (looks_dark(blobs, noise) if polarity == "auto" else polarity == "dark")
     sign = -1 if dark else 1
     found = find_population(blobs, noise, sign)
-    if found and found.radius < CLOSE_UP_RADIUS and stride > 2:
+    if stride > 2 and (found is None or found.radius < CLOSE_UP_RADIUS):
         close = _survey(sample.close_ups(planes, signals, stride), weights, density)
         if closer := find_population(close.blobs, close.noise, sign):
             found, signals, stride = closer, close.signals, 1
@@ -93,7 +91,6 @@ def fit_foreground(
         least = max(_span([to_grid(signal, 4) for signal in signals]), noise, EMPTY_LEAST)
         scales = EMPTY_RADIUS, EMPTY_REACH, EMPTY_SMOOTHING
         return ForegroundRule(signed, density, *scales, noise, least, max(least, NO_DEBRIS))
-    found = found._replace(radius=max(found.radius, LEAST_RADIUS / stride))
     reach, between = limits.study_ground([sign * signal for signal in signals], found)
     radius, depth = found.radius * stride, max(window.shape[1] for window in windows)
     least = limits.least_rise(found, between if density else 0)
@@ -109,8 +106,11 @@ def find_foreground(window: np.ndarray, rule: ForegroundRule, spacing: Spacing) 
     ground, rise = _levels(to_grid(signal, step), rule, spacing, step)
     signal = blur(signal, rule.smoothing / np.array(spacing))
     mask = exceeds(signal, ground + rise, step)
-    sunken = ~exceeds(signal, ground + HOLE_LEVEL * rise, step)
-    fill_holes(mask, HOLE_WIDTH * rule.radius / np.array(spacing[1:]), sunken)
+    holes, hole = find_holes(mask, HOLE_WIDTH * rule.radius / np.array(spacing), in_planes=True)
+    pixels, hole = holes.pixels(), np.repeat(hole, holes.lengths)
+    z, y, x = np.unravel_index(pixels, mask.shape)
+    raised = signal[z, y, x] > (ground + HOLE_LEVEL * rise)[z, y // step, x // step]
+    mask.flat[pixels[~np.isin(hole, hole[~raised])]] = True
     return mask
 
 

@@ -37,7 +37,7 @@ KERNEL_WIDTH = 0.6
 # Blobs of the other sign are subtracted with a surplus, since shot noise leans to the bright side.
 SURPLUS = 1.5
 # Above this radius a blob is not grain. Patches that mirror their gaps then keep this share.
-GRAIN_RADIUS, MIRRORED_SHARE = 20, 0.1
+GRAIN_RADIUS, MIRRORED_SHARE = 20, 0.3
 # Small blobs under this many noises are grain, unless they outweigh the other sign by chance's
 # deviation this many times over.
 GRAIN_CONTRAST, GRAIN_DEVIATIONS = 3.0, 3.0

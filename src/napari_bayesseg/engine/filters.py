@@ -4,6 +4,7 @@ SciPy has their like, but at ten times the cost and with no notion of an exclude
 """
 
 from collections.abc import Iterable
+from functools import lru_cache
 
 import numpy as np
 
@@ -73,6 +74,7 @@ def _gaussian(volume: np.ndarray, sigmas: Iterable[float]) -> np.ndarray:
     return out.reshape(volume.shape)
 
 
+@lru_cache
 def _taps(sigma: float) -> np.ndarray:
     reach = round(TRUNCATE * sigma)
     taps = np.exp(-0.5 * (np.arange(-reach, reach + 1) / (sigma or 1)) ** 2)

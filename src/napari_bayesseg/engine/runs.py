@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .jit import inline, kernel
 
@@ -43,12 +44,23 @@ class Runs:
         """Some of the runs."""
         return Runs(self.shape, self.row[chosen], self.start[chosen], self.stop[chosen])
 
-    def parts(self, diagonal: bool, across_planes: bool = True) -> np.ndarray:
-        """The connected part, from 0 in raster order, to which each run belongs."""
+    def moved(self, corner: np.ndarray, shape: tuple[int, ...]) -> "Runs":
+        """The runs in a larger volume, of which theirs is the part that starts at `corner`."""
+        z, y = np.divmod(self.row, self.shape[1]) + corner[:2, None]
+        return Runs(shape, z * shape[1] + y, self.start + corner[2], self.stop + corner[2])
+
+    def at_border(self) -> tuple[np.ndarray, np.ndarray]:
+        """Which runs touch a side of the volume, and which the first or last plane of a stack."""
+        (depth, height, width), (z, y) = self.shape, np.divmod(self.row, self.shape[1])
+        sides = (y == 0) | (y == height - 1) | (self.start == 0) | (self.stop == width)
+        return sides, ((z == 0) | (z == depth - 1)) & (depth > 1)
+
+    def parts(self, across_planes: bool) -> np.ndarray:
+        """Which part, joined by faces and counted from 0 in raster order, each run is in."""
         depth, height, _ = self.shape
         first = np.searchsorted(self.row, np.arange(depth * height + 1))
         part = np.arange(len(self.row))
-        _join(first, self.start, self.stop, height, int(diagonal), across_planes, part)
+        _join(first, self.start, self.stop, height, across_planes, part)
         return part
 
     def boxes(self, part: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -61,6 +73,15 @@ class Runs:
             np.maximum.at(high[axis], part, last)
         return low, high
 
+    def moments(self) -> np.ndarray:
+        """For each run, the sums over its pixels of ``outer((1, z, y, x))``, as (4, 4, runs)."""
+        lengths = self.lengths.astype(float)
+        middle = (self.start + self.stop - 1) / 2
+        terms = np.stack([np.ones_like(middle), *np.divmod(self.row, self.shape[1]), middle])
+        sums = lengths * terms * terms[:, None]
+        sums[3, 3] += lengths * (lengths**2 - 1) / 12
+        return sums
+
     def pixels(self) -> np.ndarray:
         """The flat index of every pixel of every run."""
         lengths = self.lengths
@@ -68,20 +89,24 @@ class Runs:
         return np.repeat(offsets, lengths) + np.arange(lengths.sum())
 
 
-def fill_holes(mask: np.ndarray, widest: np.ndarray, spare: np.ndarray | None = None) -> None:
-    """Fill, in place, the gaps that a plane of a C-ordered mask encloses.
+def covariances(moments: np.ndarray) -> np.ndarray:
+    """(n, 3, 3) from summed `Runs.moments`, with each pixel taken as a solid box."""
+    means = moments[0, 1:] / moments[0, 0]
+    return (moments[1:, 1:] / moments[0, 0] - means * means[:, None]).T + np.eye(3) / 12
 
-    Gaps stay if they are wider along y or x than `widest`, or hold a pixel of `spare`.
+
+def find_holes(mask: np.ndarray, widest: ArrayLike, in_planes: bool) -> tuple[Runs, np.ndarray]:
+    """The gaps that a mask, or each of its planes, encloses, and the hole that each run is in.
+
+    Gaps that are wider than `widest` (z, y, x) are left out.
     """
+    in_planes = in_planes or len(mask) == 1
     gaps = Runs.of(~mask)
-    part = gaps.parts(diagonal=False, across_planes=False)
-    low, high = (corner[1:].T for corner in gaps.boxes(part))
-    enclosed = ((low > 0) & (high < mask.shape[1:]) & (high - low <= widest)).all(1)
-    holes, part = gaps.take(enclosed[part]), part[enclosed[part]]
-    pixels, part = holes.pixels(), np.repeat(part, holes.lengths)
-    if spare is not None:
-        enclosed[part[spare.reshape(-1)[pixels]]] = False
-    mask.reshape(-1)[pixels[enclosed[part]]] = True
+    part = gaps.parts(across_planes=not in_planes)
+    low, high = (corner.T for corner in gaps.boxes(part))
+    inside = (low > 0) & (high < mask.shape) & (high - low <= widest)
+    enclosed = inside[:, int(in_planes) :].all(1)
+    return gaps.take(enclosed[part]), (enclosed.cumsum() - 1)[part[enclosed[part]]]
 
 
 @inline
@@ -98,7 +123,6 @@ def _join(
     start: np.ndarray,
     stop: np.ndarray,
     height: int,
-    slack: int,
     across_planes: bool,
     parent: np.ndarray,
 ) -> None:
@@ -108,7 +132,7 @@ def _join(
             if present:
                 this, other = first[row], first[row - back]
                 while this < first[row + 1] and other < first[row - back + 1]:
-                    if start[this] < stop[other] + slack and start[other] < stop[this] + slack:
+                    if start[this] < stop[other] and start[other] < stop[this]:
                         one, two = _root(parent, this), _root(parent, other)
                         parent[max(one, two)] = min(one, two)
                     if stop[this] < stop[other]:

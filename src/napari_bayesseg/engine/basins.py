@@ -1,0 +1,178 @@
+"""A watershed by steepest ascent, and the merging of basins that only a shallow pass divides."""
+
+import itertools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from .jit import inline, kernel
+
+
+class Passes(NamedTuple):
+    """Pairs of basins that touch, and the height at which they do. A pair may recur, lower."""
+
+    pairs: np.ndarray
+    heights: np.ndarray
+
+
+class MergeRule(NamedTuple):
+    """Two basins merge if the pass between them is high, or if one is a mere fragment.
+
+    The pass must reach a share of the lower summit, less `slack`. That share is `share` where the
+    two together have `typical` pixels, and rises by `slope` for each doubling, up to `most`.
+    """
+
+    typical: float
+    share: float
+    slope: float
+    most: float
+    slack: float
+    fragment: float
+
+
+def find_basins(
+    heights: np.ndarray, inner: np.ndarray, ring: np.ndarray, spacing: Sequence[float]
+) -> tuple[np.ndarray, np.ndarray, Passes]:
+    """Let pixels climb to their summits, among neighbours whose heights have their own sign.
+
+    Parameters
+    ----------
+    heights : float32 (z, y, x), 0 on the background
+    inner : flat indices of the pixels that climb, none of them on the border
+    ring : flat indices of all other pixels that are not 0. Each is a basin of its own.
+
+    Returns
+    -------
+    basins : int32 (z, y, x), from 1, and first those of `ring`
+    summits : flat index of the summit of each basin after those
+    passes : Passes
+    """
+    depth, height, width = heights.shape
+    moves = np.array(
+        list(itertools.product(range(-(depth > 1), 1 + (depth > 1)), *[(-1, 0, 1)] * 2))
+    )
+    moves = moves[moves.any(1)]
+    offsets = moves @ (height * width, width, 1)
+    nearness = (1 / np.linalg.norm(moves * spacing, axis=1)).astype(np.float32)
+    flat, basins, summits = (
+        heights.reshape(-1),
+        np.zeros(heights.size, np.int32),
+        np.empty_like(inner),
+    )
+    basins[ring] = np.arange(1, len(ring) + 1)
+    count = _climb(flat, inner, offsets, nearness, len(ring), basins, summits)
+    needed, room = 8 * (count + len(ring)), -1
+    while needed > room:
+        room, latest = needed, np.full(count + len(ring) + 1, -1)
+        passes = Passes(np.empty((room, 2), np.int32), np.empty(room, np.float32))
+        needed = _find_passes(flat, inner, offsets[offsets > 0], basins, latest, *passes)
+    passes = Passes(*(column[:needed].copy() for column in passes))
+    return basins.reshape(heights.shape), summits[:count].copy(), passes
+
+
+def merge_basins(
+    passes: Passes, summits: np.ndarray, pixels: np.ndarray, rule: MergeRule
+) -> np.ndarray:
+    """The lowest-numbered basin of each basin's group. `passes` are sorted, highest first."""
+    group = np.arange(len(pixels))
+    _merge(*passes, summits.astype(float), pixels.astype(float), np.array(rule, float), group)
+    return group
+
+
+@kernel
+def _climb(
+    heights: np.ndarray,
+    inner: np.ndarray,
+    offsets: np.ndarray,
+    nearness: np.ndarray,
+    taken: int,
+    basins: np.ndarray,
+    summits: np.ndarray,
+) -> int:
+    """Until its basin is known, a pixel holds the inverted index of the next one uphill."""
+    count = 0
+    for pixel in inner:
+        here, best = heights[pixel], pixel
+        # On a plateau only moves to an earlier pixel are taken, so no path is a loop.
+        steepest = np.float32(-1e-30)
+        for k in range(len(offsets)):
+            if 2 * k == len(offsets) and steepest < 0:
+                steepest = np.float32(0)
+            there = heights[pixel + offsets[k]]
+            slope = (there - here) * nearness[k]
+            if (slope > steepest) & (there * here > 0):
+                steepest, best = slope, pixel + offsets[k]
+        if best == pixel:
+            summits[count] = pixel
+            count += 1
+        basins[pixel] = taken + count if best == pixel else ~best
+    for pixel in inner:
+        basin = basins[pixel]
+        while basin < 0:
+            basin = basins[~basin]
+        while basins[pixel] < 0:
+            uphill = ~basins[pixel]
+            basins[pixel], pixel = basin, uphill
+    return count
+
+
+@kernel
+def _find_passes(
+    heights: np.ndarray,
+    inner: np.ndarray,
+    offsets: np.ndarray,
+    basins: np.ndarray,
+    latest: np.ndarray,
+    pairs: np.ndarray,
+    levels: np.ndarray,
+) -> int:
+    """Count the passes, and list those that fit. `latest` lets a basin reuse its last entry."""
+    count = 0
+    for pixel in inner:
+        mine = basins[pixel]
+        for offset in offsets:
+            other = basins[pixel + offset]
+            if (other != mine) & (other > 0):
+                here, there = heights[pixel], heights[pixel + offset]
+                level, entry = (here if here < there else there), latest[other]
+                if entry >= 0 and pairs[entry, 0] == mine:
+                    if level > levels[entry]:
+                        levels[entry] = level
+                    continue
+                if count < len(levels):
+                    pairs[count, 0], pairs[count, 1], levels[count] = mine, other, level
+                    latest[other] = count
+                count += 1
+    return count
+
+
+@inline
+def _leader(group: np.ndarray, basin: int) -> int:
+    while group[basin] != basin:
+        group[basin] = group[group[basin]]
+        basin = group[basin]
+    return basin
+
+
+@kernel
+def _merge(
+    pairs: np.ndarray,
+    levels: np.ndarray,
+    summits: np.ndarray,
+    pixels: np.ndarray,
+    rule: np.ndarray,
+    group: np.ndarray,
+) -> None:
+    typical, share, slope, most, slack, fragment = rule
+    for k in range(len(levels)):
+        one, two = _leader(group, np.intp(pairs[k, 0])), _leader(group, np.intp(pairs[k, 1]))
+        if one != two:
+            both = pixels[one] + pixels[two]
+            needed = min(share + slope * np.log2((both + 1) / typical), most)
+            high = levels[k] >= needed * min(summits[one], summits[two]) - slack
+            if high or min(pixels[one], pixels[two]) < fragment * typical:
+                one, two = (one, two) if one < two else (two, one)
+                group[two], pixels[one], summits[one] = one, both, max(summits[one], summits[two])
+    for basin in range(len(group)):
+        group[basin] = group[group[basin]]

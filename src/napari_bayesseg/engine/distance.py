@@ -1,0 +1,69 @@
+"""The exact Euclidean distance to the background, several times faster than SciPy's."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from .jit import kernel
+
+
+def distance(mask: np.ndarray, spacing: Sequence[float], limit: float) -> np.ndarray:
+    """float32 distance from each pixel of a (z, y, x) mask to the nearest that is off, up to `limit`.
+
+    What lies beyond the border is unknown, and is not taken for background.
+    """
+    depth, height, width = mask.shape
+    out = np.multiply(mask, np.float32(limit), order="C")
+    _along_columns(out, np.float32(spacing[1]))
+    out *= out
+    for length, stride, size in ((width, 1, spacing[2]), (depth, height * width, spacing[0])):
+        if length > 1:
+            work = np.empty((3, length + 1))
+            _lower_envelope(out.reshape(-1, length, stride), float(size) ** 2, work)
+    return np.sqrt(out, out=out)
+
+
+@kernel
+def _along_columns(out: np.ndarray, size: float) -> None:
+    """Down and then up, a whole row at a time."""
+    depth, height, width = out.shape
+    for z in range(depth):
+        for turn in range(1, 2 * height - 1):
+            y, back = (turn, -1) if turn < height else (2 * height - 2 - turn, 1)
+            row, before = out[z, y], out[z, y + back]
+            for x in range(width):
+                through = before[x] + size
+                row[x] = through if through < row[x] else row[x]
+
+
+@kernel
+def _lower_envelope(squares: np.ndarray, scale: float, work: np.ndarray) -> None:
+    """Felzenszwalb and Huttenlocher's pass along the middle axis, for each stretch of the mask."""
+    outer, length, inner = squares.shape
+    places, values, starts = work[0], work[1], work[2]
+    for o in range(outer):
+        for i in range(inner):
+            first = 0
+            while first < length:
+                if squares[o, first, i] == 0:
+                    first += 1
+                    continue
+                # The parabolas of the stretch, and of the background pixel at each of its ends.
+                top, stop = -1, first - (first > 0)
+                while stop < length and (stop <= first or squares[o, stop - 1, i] > 0):
+                    value, start = squares[o, stop, i] / scale + stop * stop, -1.0
+                    while top >= 0:
+                        start = (value - values[top]) / (2 * (stop - places[top]))
+                        if start > starts[top]:
+                            break
+                        top, start = top - 1, -1.0
+                    top += 1
+                    places[top], values[top], starts[top] = stop, value, start
+                    stop += 1
+                at = 0
+                for k in range(first, stop):
+                    while at < top and starts[at + 1] < k:
+                        at += 1
+                    if squares[o, k, i] > 0:
+                        squares[o, k, i] = scale * (values[at] + k * (k - 2 * places[at]))
+                first = stop
