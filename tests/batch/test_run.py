@@ -69,6 +69,15 @@ def test_each_image_can_be_fitted_alone(wells, out):
     assert result.model is None and not (out / "model.json").exists()
 
 
+def test_objects_can_be_made_of_chosen_classes(wells, out, model):
+    result = bs.run_batch(
+        wells, out, model=model, objects=True, foreground=[1], split_touching=False
+    )
+    assert list(result.images["n_objects"][:3]) == [1, 1, 1]
+    with pytest.raises(bs.InputError, match="Fit one first"):
+        bs.run_batch(wells, out, objects=True, foreground=[1])
+
+
 def test_every_scene_and_frame_has_rows(tmp_path, out, model):
     with tifffile.TiffWriter(tmp_path / "two.ome.tif") as file:
         file.write(field(2), metadata={"axes": "YX", "Name": "left"})
@@ -204,6 +213,7 @@ def test_the_thread_count_changes_nothing(wells, tmp_path):
         ({"masks": "nowhere"}, "no mask file"),
         ({"spacing": (1, -1)}, "`spacing`"),
         ({"channels": [1.5]}, "`channels`"),
+        ({"foreground": ["x"]}, "class"),
         ({"workers": 0}, "`workers`"),
     ],
 )

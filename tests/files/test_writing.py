@@ -86,6 +86,7 @@ def test_an_image_is_not_overwritten(tmp_path):
     [
         (np.zeros((4, 4)), "a.tif", None, "whole numbers"),
         (labels(4, 4) - 9, "a.tif", None, "must lie in 0"),
+        (da.from_array(labels(4, 4) - 9), "a.zarr", None, "must lie in 0"),
         (labels(4, 4), "a.png", None, "End it in"),
         (labels(5, 5, 5), "a.tif", None, "`axes`"),
         (labels(5, 5, 5), "a.tif", "CYX", "only T, Z, Y and X"),

@@ -1,5 +1,7 @@
 """Running jobs side by side, on threads or on a cluster, so that reading and writing overlap."""
 
+import logging
+import signal
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
@@ -20,6 +22,14 @@ from .records import Record
 # With labels, objects and working copies, an image takes about this many times its own size.
 _WORKING_COPIES = 20
 _CONNECT_SECONDS = 15
+# Nothing outside this machine can reach it, and the terminal is left to the progress bar.
+_LOCAL_CLUSTER: dict[str, Any] = {
+    "threads_per_worker": 1,
+    "host": "127.0.0.1",
+    "dashboard_address": None,
+    "scheduler_kwargs": {"dashboard": False},
+    "silence_logs": logging.CRITICAL,
+}
 
 
 def execute(process: Processor, jobs: list[Job], progress: Progress) -> list[Record]:
@@ -54,12 +64,10 @@ def _client(scheduler: str | None, workers: int | None) -> Any:
             "A cluster needs dask.distributed. Run `pip install distributed`."
         ) from error
     if scheduler is None:
-        local = {
-            "host": "127.0.0.1",
-            "dashboard_address": None,
-            "scheduler_kwargs": {"dashboard": False},
-        }
-        return Client(n_workers=workers, threads_per_worker=1, **local)
+        client = Client(n_workers=workers, **_LOCAL_CLUSTER)
+        # Ctrl-C reaches every process of a terminal. This one stops the workers in good order.
+        client.run(_ignore_interrupts)
+        return client
     try:
         return Client(scheduler, timeout=_CONNECT_SECONDS)
     except (OSError, ValueError) as error:
@@ -67,6 +75,10 @@ def _client(scheduler: str | None, workers: int | None) -> Any:
             f"No dask scheduler answers at {scheduler}. Use the address that `dask scheduler` "
             "prints when it starts."
         ) from error
+
+
+def _ignore_interrupts() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
 def _weight(jobs: list[Job]) -> int:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError
-from ..files.atomic import PARTIAL_PREFIX, atomic_write, remove
+from ..files.atomic import PARTIAL_PREFIX, atomic_write, remove, writing_to
 from ..model import Model, load_model
 from .jobs import THUMBNAILS, Job
 from .recipe import Recipe
@@ -29,7 +29,8 @@ class OutputFolder:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.records = load_records(path)
+        with writing_to(path):
+            self.records = load_records(path)
 
     def resume(self, recipe: Recipe, jobs: list[Job]) -> Recipe | None:
         """The recipe with the earlier run's model, or None if there is nothing to go on from."""
@@ -51,7 +52,7 @@ class OutputFolder:
         return recipe
 
     def begin(self, recipe: Recipe) -> None:
-        """Clear the folder for a new run, which also shows that it can be written."""
+        """Clear the folder for a new run, which shows before the fit whether it can be written."""
         if not recipe.batch.restart and not (self.path / RECORDS).is_dir():
             for name in (*_SUMMARIES, RUN, MODEL):
                 if (self.path / name).exists() and not (
@@ -61,8 +62,8 @@ class OutputFolder:
         for name in self.records:
             discard(self.path, name)
         self.records = {}
-        with atomic_write(self.path / RECORDS / ".keep") as partial:
-            partial.touch()
+        with writing_to(self.path):
+            (self.path / RECORDS).mkdir(parents=True, exist_ok=True)
         for name in (*_SUMMARIES, RUN, *([] if self._holds(recipe.model) else [MODEL])):
             remove(self.path / name)
 

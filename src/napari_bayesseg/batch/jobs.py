@@ -5,6 +5,7 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -85,12 +86,15 @@ def find_jobs(
     pattern = NamePattern(recipe.pattern, _RESERVED) if recipe.pattern else None
     mask_files = MaskFiles(recipe.masks) if recipe.masks else None
     paths = _find_files(inputs, recipe, set(mask_files.paths if mask_files else ()))
-    root = Path(os.path.commonpath([path.parent for path in paths]))
+    # On Windows, files on several drives have no folder in common.
+    levels = zip(*(path.parent.parts for path in paths), strict=False)
+    shared = len(list(takewhile(lambda names: len(set(names)) == 1, levels)))
     jobs: list[Job] = []
     listed, seen = set(paths), set[tuple[Path, str]]()
     for done, path in enumerate(paths):
         progress(done / len(paths), "Looking at the files")
-        job = Job(path, 0, {"file": path.relative_to(root).as_posix(), "scene": 0}, stem(path))
+        keys = {"file": Path(*path.parts[shared:]).as_posix(), "scene": 0}
+        job = Job(path, 0, keys, stem(path))
         jobs += _scenes(job, recipe, listed, seen)
     jobs = _named(jobs)
     jobs = _with_columns(jobs, pattern) if pattern else jobs
@@ -112,16 +116,16 @@ def _find_files(inputs: Any, recipe: Recipe, masks: set[Path]) -> list[Path]:
 
 
 def _expand(path: Path, recipe: Recipe) -> Iterator[Path]:
-    if not path.is_dir() or is_zarr(path):
+    # A folder that is closed to us goes on as one input, and gets its error row.
+    if not os.path.isdir(path) or is_zarr(path) or not os.access(path, os.R_OK | os.X_OK):
         yield path
         return
-    with explained(path):
-        children = [child for child in path.iterdir() if not child.name.startswith(".")]
+    children = [child for child in path.iterdir() if not child.name.startswith(".")]
     images = set(filter(is_image, children))
     yield from [path] if recipe.batch.slices and images else images
     if recipe.batch.subfolders:
         for child in children:
-            if child not in images and child.is_dir() and not child.is_symlink():
+            if child not in images and os.path.isdir(child) and not child.is_symlink():
                 yield from _expand(child, recipe)
 
 
@@ -176,7 +180,7 @@ def _named(jobs: list[Job]) -> list[Job]:
 
 
 def _with_folder(job: Job) -> str:
-    folders = Path(job.keys["file"]).parts[:-1]
+    folders = [part.rstrip(":") for part in job.keys["file"].split("/")[:-1]]
     return "_".join([*folders, job.name]) if folders else f"{job.name}_{job.path.suffix[1:]}"
 
 

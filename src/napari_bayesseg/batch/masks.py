@@ -1,5 +1,6 @@
 """Finding each image's masks, and bringing them to the image's size."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -8,7 +9,7 @@ import numpy as np
 
 from ..errors import InputError
 from ..files.container import Window
-from ..files.formats import is_image, stem
+from ..files.formats import explained, is_image, stem
 from ..files.lazy import Windowed
 from ..files.reading import ImageFile
 from ..inputs.axes import arrange
@@ -24,10 +25,11 @@ class MaskFiles:
     """A folder of masks named after their images, or one mask for every image."""
 
     def __init__(self, path: Path) -> None:
-        if not path.exists():
+        if not os.path.exists(path):
             raise InputError(f"There is no mask file or folder {path}. Check the path.")
         self._shared = is_image(path)
-        found = [path] if self._shared else sorted(filter(is_image, path.iterdir()))
+        with explained(path):
+            found = [path] if self._shared else sorted(filter(is_image, path.iterdir()))
         self.paths = [p for p in found if self._shared or stem(p).endswith((_INCLUDE, _EXCLUDE))]
         self._by_image: dict[str, list[Path]] = {}
         for mask in self.paths:

@@ -50,41 +50,39 @@ class Processor:
         """Record an error in place of the job's results."""
         discard(self.out, job.name)
         row = {**job.keys, "error": error}
-        return self._save(job, row, [], as_csv(pd.DataFrame([row])), "")
+        return self._save(job, row, [], as_csv(row), "")
 
     def _process(self, job: Job, progress: Progress) -> Record:
-        # The share of the time that classes take, where objects follow them.
-        share = 0.5 if self.recipe.batch.objects else 1
         progress(0, "Reading")
-        whole = job.read(self.recipe)
-        image = self.recipe.chosen_channels(whole)
-        lazy = not isinstance(image.data, np.ndarray)
-        # A lazy image is labelled only as it is written.
-        labelled = share * (0.05 if lazy else 0.7)
-        result = self._segment(image, combined(job.masks, whole), progress.part(0, labelled))
-        zarr = self.recipe.batch.format == "zarr" or (self.recipe.batch.format == "auto" and lazy)
-        suffix = ".ome.zarr" if zarr else ".ome.tif"
-        outputs = [f"_labels{suffix}"]
-        writing = progress.part(labelled, 0.8 * share)
-        labels = self._write(result, result, f"{job.name}{outputs[0]}", writing)
-        result = result.with_labels(labels) if lazy else result
-        result.compute("classes", "notes", progress=progress.part(0.8 * share, share))
-        classes, table, objects = _keyed(result.classes, job), None, None
+        image = job.read(self.recipe)
+        as_zarr = {"auto": job.is_large, "tiff": False, "zarr": True}[self.recipe.batch.format]
+        outputs = [f"_{kind}.ome.{'zarr' if as_zarr else 'tif'}" for kind in ("labels", "objects")]
+        labels_name, objects_name = (job.name + ending for ending in outputs)
+        share = 0.5 if self.recipe.batch.objects else 1
+        result = self._classes(job, image, labels_name, progress.part(0, share))
+        classes, objects, measured = _keyed(result.classes, job), None, None
         if self.recipe.batch.objects:
-            outputs.append(f"_objects{suffix}")
-            name = f"{job.name}{outputs[1]}"
-            objects, table = self._objects(result, whole, name, progress.part(share, 1))
-            table = _keyed(table, job)
-            counts = table["frame"].value_counts()
-            classes["n_objects"] = counts.reindex(classes["frame"], fill_value=0).to_numpy()
-        picture = self._backdrop(job, image) if lazy else image
-        path = self.out / thumbnail_path(job.name)
-        write_overlay(path, picture, labels, result.model.classes, objects, _THUMBNAIL_SIDE)
-        row = _row(job, result, table, f"{job.name}{outputs[0]}")
-        classes = classes.assign(doubtful=row["doubtful"], error="")
-        return self._save(
-            job, row, outputs, as_csv(classes), "" if table is None else as_csv(table)
+            objects, measured = self._objects(result, image, objects_name, progress.part(share, 1))
+            classes["n_objects"] = _count_by_frame(measured, result.classes)
+        backdrop = self._backdrop(job, result.image) if job.is_large else result.image
+        thumbnail = self.out / thumbnail_path(job.name)
+        write_overlay(
+            thumbnail, backdrop, result.labels, result.model.classes, objects, _THUMBNAIL_SIDE
         )
+        row = _row(job, result, measured, labels_name)
+        classes_csv = as_csv(classes | {"doubtful": row["doubtful"], "error": ""})
+        if measured is None:
+            return self._save(job, row, outputs[:1], classes_csv, "")
+        return self._save(job, row, outputs, classes_csv, as_csv(_keyed(measured, job)))
+
+    def _classes(self, job: Job, image: Image, name: str, progress: Progress) -> Segmentation:
+        # A lazy image is labelled only as it is written.
+        labelled = 0.05 if job.is_large else 0.7
+        chosen, mask = self.recipe.chosen_channels(image), combined(job.masks, image)
+        result = self._segment(chosen, mask, progress.part(0, labelled))
+        labels = self._write(result, result, name, progress.part(labelled, 0.8))
+        result = result.with_labels(labels) if job.is_large else result
+        return result.compute("classes", "notes", progress=progress.part(0.8, 1))
 
     def _segment(self, image: Image, mask: Any, progress: Progress) -> Segmentation:
         model, settings = self.recipe.model, self.recipe.settings
@@ -132,10 +130,17 @@ class Processor:
         return record
 
 
-def _keyed(table: pd.DataFrame, job: Job) -> pd.DataFrame:
-    """The table led by the job's columns, and by the frame, which is 0 for a still image."""
-    keys = job.keys if "frame" in table else {**job.keys, "frame": 0}
-    return pd.concat([pd.DataFrame(keys, index=table.index), table], axis=1)
+def _keyed(table: pd.DataFrame, job: Job) -> dict[str, Any]:
+    """The table's columns, led by the job's and by the frame, which is 0 for a still image."""
+    return {**job.keys, "frame": 0, **dict(table.items())}
+
+
+def _count_by_frame(objects: pd.DataFrame, classes: pd.DataFrame) -> Any:
+    """For each row of `classes`, the number of objects in its frame."""
+    if "frame" not in classes:
+        return len(objects)
+    frames = classes["frame"].to_numpy()
+    return np.bincount(objects["frame"].to_numpy(int), minlength=frames.max() + 1)[frames]
 
 
 def _row(

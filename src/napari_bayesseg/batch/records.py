@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from ..files.atomic import atomic_write, remove
+from ..files.atomic import PARTIAL_PREFIX, atomic_write, remove
 from ..files.labels import is_ours
 from .jobs import LABEL_ENDINGS, THUMBNAILS
 
@@ -62,7 +62,9 @@ class Record:
 def load_records(out: Path) -> dict[str, Record]:
     """The records by name. One that is damaged counts as work not yet done."""
     records = {}
-    for path in (out / RECORDS).glob("[!.]*.json"):
+    for path in (out / RECORDS).glob("*.json"):
+        if path.name.startswith(PARTIAL_PREFIX):
+            continue
         try:
             stored = json.loads(path.read_bytes())
             records[path.stem] = Record(**{**stored, "name": path.stem})

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
+from ..errors import InputError
 from ..files.atomic import PathLike, absolute
 from ..model import Model, load_model
 from ..progress import Callback, Progress
@@ -21,6 +22,7 @@ def run_batch(
     out: PathLike,
     *,
     model: Model | PathLike | None = None,
+    foreground: Sequence[int] | None = None,
     pattern: str | None = None,
     masks: PathLike | None = None,
     channels: Sequence[int | str] | int | str | None = None,
@@ -44,6 +46,8 @@ def run_batch(
         The output folder. One that holds results of other settings is refused.
     model : Model or path, optional
         Without one, a model is fitted over a sample of the images and saved in `out`.
+    foreground : list of int, optional
+        The classes of `model` that objects are made of, in place of its own choice.
     pattern : str, optional
         Turns parts of the file names into columns, such as ``"{well}_s{field}"``.
     masks : path, optional
@@ -67,8 +71,7 @@ def run_batch(
     BatchResult
     """
     report = Progress(progress)
-    if model is not None and not isinstance(model, Model):
-        model = load_model(model)
+    model = _given_model(model, foreground)
     recipe = Recipe.from_keywords(options, model, pattern, masks, channels, axes, spacing)
     jobs = find_jobs(inputs, recipe, report.part(0, 0.02))
     folder = OutputFolder(absolute(out))
@@ -103,6 +106,13 @@ def fit_files(
     jobs = find_jobs(inputs, recipe, report.part(0, 0.1))
     with connected(scheduler, workers):
         return fit_pooled(jobs, recipe, report.part(0.1, 1))
+
+
+def _given_model(model: Model | PathLike | None, foreground: Sequence[int] | None) -> Model | None:
+    if model is None and foreground is not None:
+        raise InputError("`foreground` names classes of a model. Fit one first, and give it too.")
+    loaded = model if model is None or isinstance(model, Model) else load_model(model)
+    return loaded if loaded is None or foreground is None else loaded.with_foreground(foreground)
 
 
 def _begin(folder: OutputFolder, recipe: Recipe, jobs: list[Job], progress: Progress) -> Recipe:

@@ -11,6 +11,8 @@ HELP = {
     "out": "The folder for labels, tables and the report. Running again resumes an unfinished run.",
     "model": "A saved model to apply to every image. Without one, a model is fitted over a sample "
     "of the images and saved with the results, so that classes compare across images.",
+    "foreground": "The numbers of the model's classes that objects are made of, such as pores. "
+    "Unless you or the model choose, objects are what stands out from the background.",
     "pattern": "Turns parts of each file name into columns: {well}_s{field} reads A01_s2.tif as "
     "well A01, field 2. A * stands for any text.",
     "masks": "A folder that holds NAME_mask.tif (nonzero where pixels count) or NAME_exclude.tif "

@@ -24,9 +24,12 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
-Inputs = Annotated[list[Path], typer.Argument(help=HELP["inputs"], metavar="IMAGE_OR_FOLDER")]
+Inputs = Annotated[
+    list[Path], typer.Argument(help=HELP["inputs"], metavar="IMAGE_OR_FOLDER", readable=False)
+]
 _READING = from_arguments("Reading", "masks", "channels", "axes", "spacing")
 _CLUSTER = from_arguments("Cluster", "scheduler", "workers")
+_OBJECTS = "Objects (with --objects)"
 _CLASSES = from_settings(Settings, "Finding classes")
 
 
@@ -107,7 +110,8 @@ def fit(
     from_settings(BatchSettings, "Batch"),
     _READING,
     _CLASSES,
-    from_settings(ObjectSettings, "Objects (with --objects)"),
+    from_arguments(_OBJECTS, "foreground"),
+    from_settings(ObjectSettings, _OBJECTS),
     _CLUSTER,
 )
 def segment(
@@ -125,8 +129,8 @@ def segment(
 
         result = run_batch(inputs, out, model=model, progress=progress, **given(options))
     say(f"{result.summary} See {result.report}")
-    failed = result.images[result.images["error"] != ""]
-    _finish([f"{row.file}: {row.error}" for row in failed.itertuples()])
+    failed = result.images.query("error != ''")[["file", "error"]].to_numpy()
+    _finish([error if error.startswith(file) else f"{file}: {error}" for file, error in failed])
 
 
 def _finish(errors: list[str]) -> None:

@@ -16,6 +16,7 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 
 # The type and the placeholder of each argument of `run_batch` that is not a field of a setting.
 _ARGUMENTS: dict[str, tuple[type, str]] = {
+    "foreground": (str, "2,3"),
     "pattern": (str, "TEXT"),
     "masks": (Path, "PATH"),
     "channels": (str, "0,2|DAPI"),
@@ -58,9 +59,9 @@ def with_options(*groups: list[inspect.Parameter]) -> Callable[[Command], Comman
 def given(options: dict[str, Any]) -> dict[str, Any]:
     """The options that the user set, as `run_batch` takes them."""
     keywords = {name: value for name, value in options.items() if value is not None}
-    if "channels" in keywords:
-        words = [word.strip() for word in keywords["channels"].split(",")]
-        keywords["channels"] = [int(word) if word.isdecimal() else word for word in words]
+    for name in keywords.keys() & {"channels", "foreground"}:
+        words = [word.strip() for word in keywords[name].split(",")]
+        keywords[name] = [int(word) if word.isdecimal() else word for word in words]
     if "spacing" in keywords:
         try:
             keywords["spacing"] = [float(word) for word in keywords["spacing"].split(",")]

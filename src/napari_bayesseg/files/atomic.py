@@ -27,16 +27,24 @@ def atomic_write(path: PathLike) -> Iterator[Path]:
     path = absolute(path)
     partial = _partial_name(path)
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        yield partial
-        _replace(partial, path)
+        with writing_to(path):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            yield partial
+            _replace(partial, path)
+    finally:
+        remove(partial)
+
+
+@contextmanager
+def writing_to(path: Path) -> Iterator[None]:
+    """Turn the system's refusals into a `WriteError`."""
+    try:
+        yield
     except OSError as error:
         raise WriteError(
             f"Could not write {path}: {error.strerror or error}. It needs a folder that you may "
             "write to, on a disk with free space. Free some space or choose another folder."
         ) from error
-    finally:
-        remove(partial)
 
 
 def absolute(path: PathLike) -> Path:

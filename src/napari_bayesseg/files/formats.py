@@ -1,6 +1,7 @@
 """Which reader a path needs, and one clear error for whatever goes wrong in it."""
 
 import importlib
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -21,7 +22,7 @@ SUFFIXES = {suffix: reader for reader, listed in _READERS.items() for suffix in 
 
 def is_zarr(path: Path) -> bool:
     """Whether the path is a Zarr store or a part of one, whatever it is called."""
-    return any((path / name).is_file() for name in ("zarr.json", ".zgroup", ".zarray"))
+    return any(os.path.isfile(path / name) for name in ("zarr.json", ".zgroup", ".zarray"))
 
 
 def is_image(path: Path) -> bool:
@@ -66,6 +67,6 @@ def explained(path: Path) -> Iterator[None]:
     except Exception as error:
         cause = getattr(error, "strerror", None) or str(error).strip() or type(error).__name__
         raise InputError(
-            f"{path.name} cannot be read: {cause.splitlines()[0].rstrip('.')}. It may be damaged, "
-            "incomplete or closed to you. Copy it again from its source."
+            f"{path.name} cannot be read: {cause.splitlines()[0].rstrip('.')}. Check that you "
+            "may read it, and copy it again from its source if it is damaged or incomplete."
         ) from error

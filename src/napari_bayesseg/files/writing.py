@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -71,16 +71,18 @@ def write_table(table: pd.DataFrame, path: PathLike) -> Path:
     return write_csv([as_csv(table)], path)
 
 
-def as_csv(table: pd.DataFrame) -> str:
-    """The table as CSV. Text that a spreadsheet would run gets a leading apostrophe."""
-    words = table.select_dtypes(exclude=["number", "bool"])
-    guarded = table.copy(deep=False)
-    for name, column in words.items():
-        guarded[name] = column.astype(object).map(_as_text)
-    header = [_as_text(name) for name in table.columns]
-    return guarded.to_csv(
-        index=False, header=header, float_format=_FLOAT_FORMAT, lineterminator="\r\n"
-    )
+def as_csv(table: pd.DataFrame | Mapping[str, Any]) -> str:
+    """Columns as CSV. In a mapping, a value that is not a column fills one.
+
+    Text that a spreadsheet would run gets a leading apostrophe.
+    """
+    named = list(table.items())
+    n_rows = max((len(column) for _, column in named if np.ndim(column)), default=1)
+    text = io.StringIO(newline="")
+    writer = csv.writer(text)
+    writer.writerow(_cell(name) for name, _ in named)
+    writer.writerows(zip(*(_cells(column, n_rows) for _, column in named), strict=True))
+    return text.getvalue()
 
 
 def write_csv(parts: Sequence[str], path: PathLike) -> Path:
@@ -118,9 +120,21 @@ def _merged(headers: Iterable[list[str]]) -> list[str]:
     return columns
 
 
-def _as_text(value: Any) -> Any:
-    risky = isinstance(value, str) and value.lstrip(" ").startswith(_FORMULA_STARTS)
-    return f"'{value}" if risky else value
+def _cells(column: Any, n_rows: int) -> list[Any]:
+    if not np.ndim(column):
+        return [_cell(column)] * n_rows
+    values = column.tolist()
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
+        # No text can be here, and tables of objects hold millions of these cells.
+        is_float = column.dtype.kind == "f"
+        return ["" if v != v else _FLOAT_FORMAT % v for v in values] if is_float else values
+    return list(map(_cell, values))
+
+
+def _cell(value: Any) -> Any:
+    if isinstance(value, str):
+        return f"'{value}" if value.lstrip(" ").startswith(_FORMULA_STARTS) else value
+    return "" if pd.isna(value) is True else value
 
 
 def _holds_data(path: Path) -> bool:
@@ -155,12 +169,15 @@ def _prepare(labels: Any, axes: str | None, spacing: Any, unit: str | None) -> L
 
 
 def _storable(labels: Any) -> Any:
-    """The narrowest type that holds the labels. OME has no 64-bit integers, and Fiji no int32."""
-    if labels.dtype.itemsize == 1 and labels.dtype.kind in "bu":
-        return labels.astype(np.uint8, copy=False)
-    if not isinstance(labels, np.ndarray):
-        return labels.astype(np.uint32 if labels.dtype.itemsize > 4 else labels.dtype.name)
-    low, high = labels.min(), labels.max()
+    """Unsigned and at most 32 bits, as OME and Fiji need. In memory, the narrowest that fits."""
+    if isinstance(labels, np.ndarray):
+        return _unsigned(labels)
+    dtype = np.dtype(f"u{min(labels.dtype.itemsize, 4)}")
+    return labels if labels.dtype == dtype else labels.map_blocks(_unsigned, dtype, dtype=dtype)
+
+
+def _unsigned(labels: np.ndarray, dtype: np.dtype | None = None) -> np.ndarray:
+    low, high = int(labels.min(initial=0)), int(labels.max(initial=0))
     if low < 0 or high >= 2**32:
         raise InputError(f"The labels run from {low} to {high}, but must lie in 0 to {2**32 - 1}.")
-    return labels.astype(np.min_scalar_type(high), copy=False)
+    return labels.astype(dtype or np.min_scalar_type(high), copy=False)
