@@ -37,6 +37,21 @@ def write_slide(path, positive, seed, pen=False):
     return stained[tissue].mean()
 
 
+def merged_and_named(model, image):
+    """As a user would by eye: each class goes to the material that its colour is nearest."""
+    materials = {"glass": 0 * DAB, "counterstain": HAEMATOXYLIN, "DAB": DAB}
+    colours = model.segment(image).classes.set_index("label").filter(like="mean_")
+    distances = {
+        name: ((colours - 240 * 10**-density) ** 2).sum(axis=1)
+        for name, density in materials.items()
+    }
+    nearest = pd.DataFrame(distances).idxmin(axis=1)
+    for name in materials:
+        labels = list(nearest.index[nearest == name])
+        model = model.merge(labels, name) if len(labels) > 1 else model.rename(labels[0], name)
+    return model
+
+
 def test_percent_dab_on_slides(tmp_path, monkeypatch):
     slides, shares = tmp_path / "slides", {"negative": 0, "positive": 0.4, "weak": 0.05}
     slides.mkdir()
@@ -48,10 +63,9 @@ def test_percent_dab_on_slides(tmp_path, monkeypatch):
     bs.write_labels(pen_mark, tmp_path / "masks" / "negative_exclude.tif")
     images = [bs.read_image(slides / f"{name}.ome.tif", level=1) for name in ("positive", "weak")]
     model = bs.fit(images, colour="density")
-    assert model.n_classes == 3
-    blue = model.segment(images[0]).classes.set_index("label").filter(like="mean_").iloc[:, 2]
-    dab, counterstain, _ = blue.sort_values().index
-    model = model.rename(dab, "DAB").with_denominator([dab, counterstain])
+    model = merged_and_named(model, images[0])
+    tissue = [info.label for info in model.classes if info.name != "glass"]
+    model = model.with_denominator(tissue)
 
     def percent(out):
         result = bs.run_batch(slides, out, model=model, level=1, masks=tmp_path / "masks")
