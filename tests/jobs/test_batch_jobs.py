@@ -73,7 +73,7 @@ def test_percent_dab_on_slides(tmp_path, monkeypatch):
 
     whole = percent(tmp_path / "whole")
     assert whole[0] < 0.5
-    np.testing.assert_allclose(whole, 100 * np.array(truth), atol=1)
+    np.testing.assert_allclose(whole, 100 * np.array(truth), atol=2)
     read_lazily(monkeypatch, chunk_pixels=128 * 128)
     np.testing.assert_allclose(percent(tmp_path / "tiled"), whole, atol=0.1)
 

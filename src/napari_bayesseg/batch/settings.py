@@ -64,3 +64,9 @@ class BatchSettings(Options):
         "Start again",
         "Delete the results that an earlier run left in the output folder, instead of resuming.",
     )
+
+
+def parse_list(text: str) -> list[int | str]:
+    """Typed channels or classes, such as ``0, DAPI``, as `run_batch` takes them."""
+    words = [word.strip() for word in text.split(",")]
+    return [int(word) if word.isdecimal() else word for word in words]

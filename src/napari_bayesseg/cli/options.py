@@ -8,7 +8,7 @@ from typing import Annotated, Any, TypeVar
 
 import typer
 
-from ..batch.settings import HELP
+from ..batch.settings import HELP, parse_list
 from ..errors import InputError
 from ..settings import Options
 
@@ -60,8 +60,7 @@ def given(options: dict[str, Any]) -> dict[str, Any]:
     """The options that the user set, as `run_batch` takes them."""
     keywords = {name: value for name, value in options.items() if value is not None}
     for name in keywords.keys() & {"channels", "foreground"}:
-        words = [word.strip() for word in keywords[name].split(",")]
-        keywords[name] = [int(word) if word.isdecimal() else word for word in words]
+        keywords[name] = parse_list(keywords[name])
     if "spacing" in keywords:
         try:
             keywords["spacing"] = [float(word) for word in keywords["spacing"].split(",")]
