@@ -1,7 +1,7 @@
 """Driving the widgets in a real viewer, as a user would."""
 
 import numpy as np
-from qtpy.QtCore import Qt
+from qtpy.QtCore import QItemSelectionModel, Qt
 from qtpy.QtWidgets import QPushButton
 
 # Long enough for the first compilation on a slow machine.
@@ -46,6 +46,12 @@ def cell(view, row, heading):
 def set_tick(view, row, heading, ticked):
     state = Qt.CheckState.Checked if ticked else Qt.CheckState.Unchecked
     view.model().setData(cell(view, row, heading), state.value, Qt.ItemDataRole.CheckStateRole)
+
+
+def select_rows(view, rows):
+    flags = QItemSelectionModel.SelectionFlag
+    for row in rows:
+        view.selectionModel().select(view.model().index(row, 0), flags.Select | flags.Rows)
 
 
 def names(viewer):

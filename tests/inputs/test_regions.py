@@ -5,7 +5,7 @@ from napari.layers import Image, Labels, Points, Shapes
 from skimage.measure import points_in_poly
 
 from napari_bayesseg import InputError, region_mask, stack_channels
-from napari_bayesseg.inputs import regions
+from napari_bayesseg.inputs import deferred
 from napari_bayesseg.inputs.regions import region_labels
 
 SQUARE = np.array([[1.5, 1.5], [1.5, 5.5], [5.5, 5.5], [5.5, 1.5]])
@@ -27,7 +27,7 @@ def in_layer(image, layer):
 
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(regions, "BLOCK_PIXELS", 64)
+    monkeypatch.setattr(deferred, "CHUNK_PIXELS", 64)
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -105,3 +105,11 @@ def test_an_empty_layer_covers_nothing_and_points_are_refused():
     assert region_mask(Shapes(), np.zeros((4, 4)), exclude=True).all()
     with pytest.raises(InputError, match="Labels or Shapes"):
         region_mask(Points(), np.zeros((4, 4)))
+
+
+@pytest.mark.parametrize(
+    "key", [np.s_[3], np.s_[::3, 2:], np.s_[9:2:-2, -1], np.s_[4:4], np.s_[None, 5]]
+)
+def test_a_deferred_array_indexes_like_its_source(key):
+    source = np.arange(14 * 17).reshape(14, 17)
+    assert np.array_equal(deferred.as_lazy(source)[key].compute(), source[key])

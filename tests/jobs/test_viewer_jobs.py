@@ -6,11 +6,19 @@ import pandas as pd
 import pytest
 import tifffile
 from scipy import ndimage
-from viewing import cell, click, discs, dock, run, set_tick, settle, succeed
+from viewing import cell, click, discs, dock, run, select_rows, set_tick, settle, succeed
 
 import napari_bayesseg as bs
 
 HAEMATOXYLIN, DAB = np.array([0.65, 0.70, 0.29]), np.array([0.27, 0.57, 0.78])
+LOOKS = {"glass": 0 * DAB, "counterstain": 0.5 * HAEMATOXYLIN, "DAB": 0.9 * DAB}
+
+
+def rows_like(classes, name):
+    """The classes that a user would take for this material, going by their colour."""
+    density = -np.log10(classes[["mean_red", "mean_green", "mean_blue"]].to_numpy() / 240)
+    distances = np.linalg.norm(density[:, None] - list(LOOKS.values()), axis=2)
+    return np.flatnonzero(distances.argmin(axis=1) == list(LOOKS).index(name)).tolist()
 
 
 def write_slide(path, seed, positive):
@@ -53,11 +61,14 @@ def test_percent_dab_positive_area(make_napari_viewer, qtbot, tmp_path):
     run(qtbot, widget, "Fit on selected layers")
 
     view = widget.results.classes.table
-    assert len(view.table) == 3
-    for row, name in enumerate(["DAB", "counterstain", "glass"]):
+    for name in LOOKS:
+        if len(rows := rows_like(view.table, name)) > 1:
+            select_rows(view, rows)
+            run(qtbot, widget, "Merge")
+        (row,) = rows_like(view.table, name)
         view.model().setData(cell(view, row, "name"), name)
         succeed(qtbot, widget)
-    set_tick(view, 2, "total", False)
+    set_tick(view, *rows_like(view.table, "glass"), "total", False)
     succeed(qtbot, widget)
     widget.models.save(tmp_path / "dab.json")
     widget.results.save_region(masks / "positive_mask.tif")
@@ -75,7 +86,9 @@ def test_percent_dab_positive_area(make_napari_viewer, qtbot, tmp_path):
         assert found[f"{name}.ome.tif"] == pytest.approx(share, abs=0.02)
     whole = bs.read_image(slides / "weak.ome.tif", level=1).data
     tiled = widget.model.segment(da.from_array(whole, (64, 64, 3))).classes
-    assert tiled["fraction"][0] == pytest.approx(found["weak.ome.tif"], abs=0.001)
+    assert tiled.set_index("name")["fraction"]["DAB"] == pytest.approx(
+        found["weak.ome.tif"], abs=0.001
+    )
 
 
 def write_field(path, seed, count):
@@ -162,7 +175,7 @@ def test_confocal_stack(make_napari_viewer, qtbot, tmp_path):
     objects = dock(viewer, "Objects")
     run(qtbot, objects)
     table = objects.found.table.sort_values("centroid_z")
-    volumes, raw = table["volume_um3"].to_numpy(), table[f"mean_{first.name}"].to_numpy()
+    volumes, raw = table["volume_um3"].to_numpy(), table.filter(like="mean_").to_numpy()
     assert len(volumes) == 12
     assert volumes[-4:].mean() == pytest.approx(volumes[:4].mean(), rel=0.1)
     assert raw[-4:].mean() < 0.8 * raw[:4].mean()

@@ -7,7 +7,7 @@ import weakref
 
 import numpy as np
 import pytest
-from viewing import PATIENCE_MS, bands, click, names, run, settle, succeed
+from viewing import PATIENCE_MS, bands, click, dock, names, run, settle, succeed
 
 from napari_bayesseg.widgets import segment
 from napari_bayesseg.widgets.worker import Job
@@ -110,6 +110,19 @@ def test_closing_the_window_during_a_run(viewer, widget, gate, qtbot, monkeypatc
     monkeypatch.setattr(type(viewer), "close", lambda _: None)  # the fixture closes it again
     finish(gate, qtbot)
     assert names(viewer) == []
+
+
+def test_deleting_several_layers_from_a_drawn_canvas(make_napari_viewer, qtbot):
+    viewer = make_napari_viewer(show=True)
+    viewer.add_image(bands()[0], name="bands")
+    widget = dock(viewer)
+    run(qtbot, widget)
+    for layer in viewer.layers:
+        layer.visible = True
+    qtbot.wait(200)
+    del viewer.layers[1:]
+    run(qtbot, widget)
+    assert viewer.screenshot(flash=False)[..., :3].std() > 10
 
 
 def test_an_unexpected_error_is_one_sentence_and_run_still_works(widget, qtbot, monkeypatch):

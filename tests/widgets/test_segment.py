@@ -3,7 +3,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from napari.settings import get_settings
-from qtpy.QtCore import QItemSelectionModel
+from napari.utils.colormaps.standardize_color import transform_color
 from qtpy.QtWidgets import QAbstractButton, QAbstractSpinBox, QApplication, QComboBox
 from viewing import (
     PATIENCE_MS,
@@ -14,6 +14,7 @@ from viewing import (
     headings,
     names,
     run,
+    select_rows,
     set_tick,
     settle,
     succeed,
@@ -39,6 +40,8 @@ def test_run_gives_labels_scales_and_tables_exactly_over_the_image(viewer, qtbot
     for layer in viewer.layers:
         assert np.allclose(layer.data_to_world((7, 30)), image.data_to_world((7, 30)))
         assert layer.units == image.units
+    for info in widget.result.model.classes:
+        assert np.allclose(labels.get_color(info.label), transform_color(info.colour)[0])
     assert labels.features["index"].tolist() == [0, 1, 2, 3]
 
     assert "H_s" in headings(widget.results.scores.table)
@@ -52,7 +55,8 @@ def test_run_gives_labels_scales_and_tables_exactly_over_the_image(viewer, qtbot
 
 
 def test_at_first_it_is_simple_explained_and_fits_a_laptop(viewer, widget, qtbot):
-    controls = widget.native.findChildren((QAbstractButton, QAbstractSpinBox, QComboBox))
+    kinds = (QAbstractButton, QAbstractSpinBox, QComboBox)
+    controls = [control for kind in kinds for control in widget.native.findChildren(kind)]
     shown = [control for control in controls if control.isVisibleTo(widget.native)]
     assert len(shown) <= 10
     named = [c for c in controls if hasattr(c, "_magic_widget")]
@@ -122,9 +126,7 @@ def test_edits_are_kept_in_a_model_that_saves_and_loads(viewer, widget, qtbot, t
     succeed(qtbot, widget)
     set_tick(view, 0, "total", False)
     succeed(qtbot, widget)
-    flags = QItemSelectionModel.SelectionFlag
-    for row in (1, 2):
-        view.selectionModel().select(cell(view, row, "name"), flags.Select | flags.Rows)
+    select_rows(view, [1, 2])
     run(qtbot, widget, "Merge")
     set_tick(view, 1, "object", True)
     succeed(qtbot, widget)

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..errors import InputError, require_memory
 from .convert import as_image
+from .deferred import as_lazy
 from .image import Image
 from .placement import labels_to_layer
 
@@ -115,10 +116,7 @@ def _stacked(arrays: Sequence[Any], position: int) -> Any:
     if len(arrays) == 1:
         return arrays[0][(slice(None),) * position + (None,)]
     if not all(isinstance(array, np.ndarray) for array in arrays):
-        import dask.array as da
-
-        lazy = [a if isinstance(a, da.Array) else da.from_array(a, name=False) for a in arrays]
-        return da.stack(lazy, position)
+        return np.stack([as_lazy(array) for array in arrays], position)
     require_memory(sum(array.nbytes for array in arrays), "Joining the channels")
     masked = any(isinstance(array, np.ma.MaskedArray) for array in arrays)
     return np.ma.stack(arrays, position) if masked else np.stack(arrays, position)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError
+from .deferred import as_lazy
 from .image import MICROMETRE, Image, default_axes
 from .placement import data_to_world, label_dims, labels_to_data
 
@@ -102,12 +103,7 @@ def _level_data(layer: Any, level: int) -> Any:
     data = levels[level]
     if hasattr(data, "coords"):  # xarray, whose axes and scale napari has already taken over
         data = data.data
-    if isinstance(data, np.ndarray) and not layer.multiscale:
-        return data
-    import dask.array as da
-
-    # name=False skips hashing every pixel.
-    return data if isinstance(data, da.Array) else da.from_array(data, name=False)
+    return data if isinstance(data, np.ndarray) and not layer.multiscale else as_lazy(data)
 
 
 def _axes(layer: Any, axes: str | None) -> str:
@@ -133,7 +129,7 @@ def _calibration(image: Image) -> tuple[tuple[float, ...] | None, str | None]:
     dims = [d for d, a in zip(label_dims(image), image.label_axes, strict=True) if a in "ZYX"]
     # Each step is measured at right angles to the later axes, so a shear leaves volumes right.
     steps = data_to_world(layer)[:-1, dims[::-1]]
-    sizes = np.abs(np.linalg.qr(steps, mode="r").diagonal())[::-1]
+    sizes = np.abs(np.linalg.qr(steps).R.diagonal())[::-1]
     units = [layer.units[dim] for dim in dims]
     if all(unit.is_compatible_with(MICROMETRE) for unit in units):
         lengths = zip(sizes, units, strict=True)

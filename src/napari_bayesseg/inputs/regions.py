@@ -1,7 +1,6 @@
 """Labels and Shapes layers brought onto an image's grid, as regions or as scribbles."""
 
 import math
-import uuid
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import pairwise
@@ -11,12 +10,11 @@ import numpy as np
 
 from ..errors import InputError
 from .convert import as_image
+from .deferred import deferred
 from .image import Image
 from .layers import unwrapped
 from .placement import Window, labels_to_layer, layer_axes
 
-# Pixels in one piece of work: it bounds the coordinate arrays to some tens of megabytes.
-BLOCK_PIXELS = 2**21
 # The polygon then strays from an ellipse by under a pixel, up to a radius of 26,000.
 ELLIPSE_CORNERS = 360
 # Matrix entries below this are the rounding error of a rotation, not a slant.
@@ -46,10 +44,10 @@ def region_mask(layer: Any, image: Any, *, exclude: bool = False, through: bool 
     """
     layer, image = unwrapped(layer), as_image(image)
     if hasattr(layer, "shape_type"):
-        covered = _shapes_on_grid(layer, image, through)
+        sampler, varies = _shapes_sampler(layer, image, through)
     else:
-        covered = _labels_on_grid(layer, image) != 0
-    return _finished(~covered if exclude else covered, image)
+        sampler, varies, _ = _labels_sampler(layer, image)
+    return _on_grid(partial(_covered, sampler, exclude), varies, bool, image)
 
 
 def region_labels(layer: Any, image: Any) -> Any:
@@ -58,37 +56,30 @@ def region_labels(layer: Any, image: Any) -> Any:
     The arguments are those of `region_mask`. Pixels that the layer does not reach are 0.
     """
     image = as_image(image)
-    return _finished(_labels_on_grid(unwrapped(layer), image), image)
+    return _on_grid(*_labels_sampler(unwrapped(layer), image), image)
 
 
-def _finished(compact: Any, image: Image) -> Any:
-    if isinstance(image.data, np.ndarray):
-        compact = compact.compute(scheduler="synchronous")
-    if compact.shape == image.label_shape:
-        return compact
-    return np.broadcast_to(compact, image.label_shape)
+def _covered(sampler: Sampler, exclude: bool, window: Window) -> np.ndarray:
+    return (sampler(window) == 0) == exclude
 
 
-def _lazy_grid(sampler: Sampler, image: Image, varies: Any, dtype: Any) -> Any:
-    """A dask array of the sampler's values, of length 1 along axes where nothing varies."""
-    import dask.array as da
-
-    shape = tuple(int(n) for n in np.where(varies, image.label_shape, 1))
-    chunks = da.core.normalize_chunks("auto", shape, limit=BLOCK_PIXELS, dtype=np.uint8)
-    return da.map_blocks(
-        partial(_sample_block, sampler),
-        chunks=chunks,
-        dtype=dtype,
-        meta=np.empty((0,) * len(shape), dtype),
-        name=f"region-{uuid.uuid4().hex}",
-    )
+def _on_grid(sampler: Sampler, varies: np.ndarray, dtype: Any, image: Image) -> Any:
+    """The sampler's values, worked out only once along the axes where nothing `varies`."""
+    if not isinstance(image.data, np.ndarray):
+        return deferred(partial(_repeated, sampler, varies), image.label_shape, dtype)
+    shape = tuple(np.where(varies, image.label_shape, 1).tolist())
+    compact = deferred(sampler, shape, dtype).compute(scheduler="synchronous")
+    return compact if shape == image.label_shape else np.broadcast_to(compact, image.label_shape)
 
 
-def _sample_block(sampler: Sampler, block_info: Any = None) -> np.ndarray:
-    return sampler(tuple(slice(*ends) for ends in block_info[None]["array-location"]))
+def _repeated(sampler: Sampler, varies: np.ndarray, window: Window) -> np.ndarray:
+    sides = zip(window, varies, strict=True)
+    compact = sampler(tuple(side if needed else slice(0, 1) for side, needed in sides))
+    return np.broadcast_to(compact, _shape(window))
 
 
-def _labels_on_grid(layer: Any, image: Image) -> Any:
+def _labels_sampler(layer: Any, image: Image) -> tuple[Sampler, np.ndarray, Any]:
+    """The sampler, whether its values vary along each axis, and their type."""
     if not hasattr(layer, "selected_label"):
         raise InputError(
             f"A {type(layer).__name__} arrived, but scribbles need a Labels layer, and a region "
@@ -104,7 +95,7 @@ def _labels_on_grid(layer: Any, image: Image) -> Any:
         data = data.copy()  # later painting must not change a lazy result
     matrix[np.abs(matrix) < NEGLIGIBLE] = 0
     varies = matrix[:, :-1].any(axis=0)
-    return _lazy_grid(partial(_sample_labels, data, matrix), image, varies, data.dtype)
+    return partial(_sample_labels, data, matrix), varies, data.dtype
 
 
 def _nearest_level(layer: Any, matrix: np.ndarray) -> tuple[Any, np.ndarray]:
@@ -134,7 +125,7 @@ def _sample_labels(data: Any, matrix: np.ndarray, window: Window) -> np.ndarray:
     return np.asarray(data[tuple(box)])[tuple(indices)] * inside
 
 
-def _shapes_on_grid(layer: Any, image: Image, through: bool) -> Any:
+def _shapes_sampler(layer: Any, image: Image, through: bool) -> tuple[Sampler, np.ndarray]:
     to_layer = labels_to_layer(image, layer)
     # Dimensions that either side lacks drop out of the pseudo-inverse.
     to_grid, origin = np.linalg.pinv(to_layer[:-1, :-1]), to_layer[:-1, -1]
@@ -147,7 +138,7 @@ def _shapes_on_grid(layer: Any, image: Image, through: bool) -> Any:
         fixed = {int(axis): round(corners[:, axis].mean()) for axis in others}
         polygons.append((plane, corners[:, plane], fixed))
         varies[[*plane, *fixed]] = True
-    return _lazy_grid(partial(_sample_polygons, polygons), image, varies, bool)
+    return partial(_sample_polygons, polygons), varies
 
 
 def _plane(corners: np.ndarray) -> list[int]:

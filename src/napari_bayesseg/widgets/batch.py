@@ -10,7 +10,7 @@ from qtpy.QtGui import QDesktopServices
 from qtpy.QtWidgets import QFileDialog
 
 from ..batch.run import run_batch
-from ..batch.settings import HELP, BatchSettings
+from ..batch.settings import HELP, BatchSettings, parse_list
 from ..batch.summary import BatchResult
 from ..errors import InputError
 from ..model import Model, load_model
@@ -97,9 +97,7 @@ class BatchWidget(Panel):
         keywords: dict[str, Any] = {**text, **asdict(self.batch_settings.value)}
         keywords["inputs"] = text["inputs"].split(SEPARATOR)
         keywords["spacing"] = parse_spacing(text["spacing"] or "")
-        if text["channels"]:
-            words = [word.strip() for word in text["channels"].split(",")]
-            keywords["channels"] = [int(word) if word.isdecimal() else word for word in words]
+        keywords["channels"] = text["channels"] and parse_list(text["channels"])
         if text["model"] == self._model_text:
             keywords["model"] = self._model
         settings = asdict(self.settings.value)

@@ -115,7 +115,7 @@ class TickList(QListWidget):
 
     def __init__(self, help: str) -> None:
         super().__init__()
-        self._things: list[Any] = []
+        self._rows: list[tuple[QListWidgetItem, Any]] = []
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.setStyleSheet(TICK_STYLE)
         self.itemChanged.connect(self.changed)
@@ -125,9 +125,8 @@ class TickList(QListWidget):
     def offer(self, named: Sequence[tuple[str, Any]], ticked: Sequence[Any]) -> None:
         """Replace the list, without `changed`."""
         self.clear()
-        self._things = [thing for _, thing in named]
-        for name, thing in named:
-            item = QListWidgetItem(name)
+        self._rows = [(QListWidgetItem(name), thing) for name, thing in named]
+        for item, thing in self._rows:
             item.setCheckState(_state(thing in ticked))
             self.addItem(item)
         self.setFixedHeight(min(len(named), MOST_LIST_ROWS) * max(self.sizeHintForRow(0), 0) + 8)
@@ -136,13 +135,12 @@ class TickList(QListWidget):
     @property
     def ticked(self) -> list[Any]:
         """The things that are ticked."""
-        rows = enumerate(self._things)
-        return [thing for n, thing in rows if self.item(n).checkState() == _state(True)]
+        return [thing for item, thing in self._rows if item.checkState() == _state(True)]
 
     @ticked.setter
     def ticked(self, things: Sequence[Any]) -> None:
-        for number, thing in enumerate(list(self._things)):
-            self.item(number).setCheckState(_state(thing in things))
+        for item, thing in self._rows:
+            item.setCheckState(_state(thing in things))
 
 
 def _state(ticked: bool) -> Any:

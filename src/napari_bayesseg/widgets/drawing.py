@@ -9,7 +9,7 @@ from ..errors import InputError
 from ..inputs.layers import image_from_layer
 from ..inputs.placement import as_shown, placement
 from .layers import is_edited, labels_of, ours
-from .overlays import class_colours
+from .overlays import class_colours, label_colormap
 from .request import Source
 
 REGION_COLOURS = {"include": "#3fbf7f", "exclude": "#e8705f"}
@@ -17,7 +17,8 @@ REGION_COLOURS = {"include": "#3fbf7f", "exclude": "#e8705f"}
 MOST_SCRIBBLE_PIXELS = 2**30
 # napari cannot draw a larger plane in one piece on every graphics card.
 MOST_SCRIBBLE_SIDE = 8192
-BRUSHES_ACROSS = 120
+# Brush and outline widths that can be seen with the whole image in view.
+BRUSHES_ACROSS, EDGES_ACROSS, WIDEST_EDGE = 120, 500, 20
 
 
 def new_shapes(viewer: Any, source: Source, name: str) -> Any:
@@ -29,7 +30,7 @@ def new_shapes(viewer: Any, source: Source, name: str) -> Any:
         ndim=len(where["scale"]),
         face_color=REGION_COLOURS[name] + "40",
         edge_color=REGION_COLOURS[name],
-        edge_width=max(1, max(image.label_shape[-2:]) / (4 * BRUSHES_ACROSS)),
+        edge_width=min(max(1, max(image.label_shape[-2:]) / EDGES_ACROSS), WIDEST_EDGE),
         **where,
     )
     layer.mode = "add_polygon_lasso"
@@ -55,9 +56,8 @@ def new_scribbles(viewer: Any, source: Source) -> Any:
     layer = viewer.add_labels(
         as_shown(strokes, image), name=f"{image.name} scribbles", opacity=1, **placement(image)
     )
-    if colours:  # a stroke then has the colour of the class that it stands for
-        usual = {label: layer.get_color(label) for label in range(1, 256)}
-        layer.colormap = {None: "transparent", 0: "transparent", **usual, **colours}
+    # A stroke has the colour of the class that it stands for.
+    layer.colormap = label_colormap(colours)
     layer.brush_size = max(3, round(max(image.label_shape[-2:]) / BRUSHES_ACROSS))
     layer.mode = "paint"
     return layer

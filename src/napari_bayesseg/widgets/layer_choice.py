@@ -29,6 +29,11 @@ class LayerChoice(ComboBox):
         for event in (events.inserted, events.removed, events.renamed):
             panel.follow(event, self.reset_choices)
 
+    @property
+    def layers(self) -> list[Any]:
+        """The layers on offer."""
+        return [layer for layer in self.choices if layer is not None]
+
     def reset_choices(self, *_: Any) -> None:
         """Follow the viewer. magicgui alone would lose the choice when its layer is renamed."""
         before = self.value if self.native.count() else None

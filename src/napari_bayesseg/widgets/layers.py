@@ -177,6 +177,8 @@ def _update(layer: Any, before: Made, record: Made, keywords: dict[str, Any]) ->
 
 
 def _same(old: Any, new: Any) -> bool:
+    if hasattr(new, "colors"):
+        old, new = old.colors, new.colors
     if hasattr(new, "equals"):
         return bool(new.equals(old))
     return bool(np.array_equal(old, new) if isinstance(new, np.ndarray) else old == new)

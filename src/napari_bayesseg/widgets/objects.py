@@ -6,7 +6,7 @@ from typing import Any
 import napari.layers
 
 from ..errors import InputError
-from ..files.writing import write_labels, write_table
+from ..files.writing import write_table
 from ..inputs.image import AXES_HELP
 from ..inputs.layers import guess_axes
 from ..objects.measure import measure_objects
@@ -20,7 +20,7 @@ from .objects_job import Found, ObjectRequest, features
 from .overlays import Overlay
 from .panel import Panel
 from .request import Source
-from .results import LABEL_FILES
+from .results import LABEL_FILES, label_writer
 from .tables import TableView
 from .tabs import CSV_FILES
 from .view import current_frame, look_at
@@ -124,9 +124,8 @@ class ObjectsWidget(Panel):
         if self.found is not None:
             image, painted = self.found.image, self._painted()
             labels = self.found.labels if painted is None else painted
-            where = {"axes": image.label_axes, "spacing": image.spacing, "unit": image.unit}
             path = path or self._ask(self.found, "objects.ome.tif", LABEL_FILES)
-            self.save(path, lambda progress: write_labels(labels, path, progress=progress, **where))
+            self.save(path, label_writer(labels, image, path))
 
     def _connect(self) -> None:
         self.labels_choice.changed.connect(self._on_labels)

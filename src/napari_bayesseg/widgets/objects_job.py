@@ -62,8 +62,8 @@ class ObjectRequest:
         if self.result is not None and self.painted is None:
             labels = label_objects(self.result, classes=self.classes, **options)
         else:
-            where = {"axes": image.label_axes, "spacing": image.spacing}
-            labels = label_objects(self._mask(image), **where, **options)
+            mask, axes = self._mask(image), image.label_axes
+            labels = label_objects(mask, axes=axes, spacing=image.spacing, **options)
         table = measure_objects(labels, image, progress=progress.part(0.7, 1))
         # napari compiles code, on the GUI thread, to draw anything wider than 16 bits.
         if table.empty or table["label"].max() <= np.iinfo(np.uint16).max:

@@ -18,7 +18,6 @@ from .request import Request
 # The class table of a lazy image labels every pixel. Past this many that takes more than a few
 # seconds, so it waits to be asked for.
 MEASURED_PIXELS = 2**28
-FIT_SHARE = 0.3
 YOUR_CHOICE = "your choice"
 
 
@@ -103,15 +102,14 @@ def segmented(
     """Carry out a request."""
     source, follow = request.source, request.settings.follow_intensity
     guided = source.read()
-    model = request.fitted(guided, progress.part(0, FIT_SHARE))
-    labelling = progress.part(FIT_SHARE, 0.7)
-    results = [guided.segment(model, follow, labelling)]
+    results = [request.segment(guided, progress.part(0, 0.6))]
+    model, labelling = results[0].model, progress.part(0.6, 0.6)
     if source.given is not None:
         results = with_coarser_levels(results[0])
     else:
         for level in range(source.level + 1, len(source.layer.level_shapes)):
             results.append(replace(source, level=level).read().segment(model, follow, labelling))
-    return described(request, guided.image, results, extras, progress.part(0.7, 1))
+    return described(request, guided.image, results, extras, progress.part(0.6, 1))
 
 
 def described(

@@ -6,11 +6,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from napari.utils import CyclicLabelColormap
 
 from ..inputs.image import Image
-from ..model import Model
+from ..model import ClassInfo, Model
 from ..progress import Progress
 from ..result import Segmentation
+from ..settings import MAX_CLASSES
 
 # Every pixel has a class, so the image has to show through.
 OPACITY = 0.4
@@ -145,8 +147,16 @@ def _limits(smooth: Any) -> tuple[float, float]:
     return low, high if high > low else low + 1
 
 
+def label_colormap(colours: dict[int, str]) -> CyclicLabelColormap:
+    """These colours, and for any other label that is painted the colour its class would have."""
+    # A direct colormap would have napari compile code on the GUI thread for about a second.
+    labels = range(1, max([MAX_CLASSES, *colours]) + 1)
+    cycle = [colours.get(label) or ClassInfo.default(label).colour for label in labels]
+    return CyclicLabelColormap(colors=["transparent", *cycle])
+
+
 def _coloured(colours: dict[int, str]) -> dict[str, Any]:
-    return {"colormap": {None: "transparent", 0: "transparent", **colours}, "opacity": OPACITY}
+    return {"colormap": label_colormap(colours), "opacity": OPACITY}
 
 
 _BUILDERS = {

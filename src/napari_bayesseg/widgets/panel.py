@@ -8,7 +8,8 @@ from typing import Any
 
 from magicgui.widgets import Container
 from qtpy.QtCore import QSize, Qt
-from qtpy.QtWidgets import QFrame, QProgressBar, QScrollArea, QSizePolicy
+from qtpy.QtOpenGLWidgets import QOpenGLWidget
+from qtpy.QtWidgets import QFrame, QMainWindow, QProgressBar, QScrollArea, QSizePolicy
 
 from ..errors import InputError
 from ..inputs.layers import unwrapped
@@ -18,6 +19,7 @@ from .worker import Runner, sentence
 
 # Leaves half of a 1366-pixel screen to the canvas.
 DOCK_WIDTH = 370
+SCROLL_BAR_WIDTH = 16
 # Before this, the rate of progress says little about the time that is left.
 SETTLING_SECONDS = 5
 
@@ -27,9 +29,8 @@ class _Scroller(QScrollArea):
         return QSize(DOCK_WIDTH, super().sizeHint().height())
 
     def minimumSizeHint(self) -> QSize:
-        width = (
-            self.widget().minimumSizeHint().width() + self.verticalScrollBar().sizeHint().width()
-        )
+        body: Any = self.widget()
+        width = body.minimumSizeHint().width() + SCROLL_BAR_WIDTH
         return QSize(max(width, DOCK_WIDTH), super().minimumSizeHint().height())
 
 
@@ -60,6 +61,7 @@ class Panel(Container):
         self.runner.started.connect(self._on_started)
         self.runner.progressed.connect(self._on_progress)
         self.runner.ended.connect(self._on_ended)
+        self.follow(self.viewer.layers.events.removing, self._ready_canvas)
         self.native_parent_changed.connect(self._on_parent_changed)
 
     def run(self) -> None:
@@ -79,7 +81,6 @@ class Panel(Container):
         self._body = stacked(*parts)
         self._body.native.layout().addWidget(growing, 1)
         self._body.native.layout().addStretch()
-        self._parts = parts
         scroller = _Scroller()
         scroller.setFrameShape(QFrame.Shape.NoFrame)
         scroller.setWidgetResizable(True)
@@ -121,6 +122,19 @@ class Panel(Container):
         """Stop all work, because the widget has been closed."""
         self.runner.stop("Cancelled.")
         _disconnect(self._followed)
+
+    def _ready_canvas(self, _: Any) -> None:
+        """Make the canvas's GL context the current one, before a layer is removed.
+
+        napari 0.10 then flushes its GL commands into whichever context is current, and crashes at
+        the next draw if that was Qt's own, as it is when several layers go at once.
+        """
+        window: Any = self.native
+        while window is not None and not isinstance(window, QMainWindow):
+            window = window.parentWidget()
+        main: Any = window and window.centralWidget()
+        if main is not None and (canvas := main.findChild(QOpenGLWidget)):
+            canvas.makeCurrent()
 
     def _on_parent_changed(self) -> None:
         if self.native.parent() is None:

@@ -38,7 +38,7 @@ class Plot(pg.PlotWidget):
         # Items are kept and reused: Qt crashes if the collector frees one on a worker thread.
         while len(self._curves) < len(curves):
             self._curves.append(self.plot())
-        plain = {"pen": None, "symbol": None, "fillLevel": None, "x": [], "y": []}
+        plain: dict[str, Any] = {"pen": None, "symbol": None, "fillLevel": None, "x": [], "y": []}
         for number, item in enumerate(self._curves):
             item.setData(**{**plain, **(curves[number] if number < len(curves) else {})})
         self.setLabel("bottom", html.escape(bottom), color=GREY)

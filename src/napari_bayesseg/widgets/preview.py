@@ -10,11 +10,11 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import dask.array as da
 import numpy as np
 from qtpy.QtCore import QObject, QTimer, Signal
 
 from ..errors import InputError
+from ..inputs.deferred import as_lazy
 from ..inputs.image import Image
 from ..inputs.layers import image_from_layer
 from ..inputs.placement import Window
@@ -64,7 +64,7 @@ def _bounded(guided: Guided) -> Guided:
     image = guided.image
     if math.prod(image.label_shape) <= MOST_PIXELS or not isinstance(image.data, np.ndarray):
         return guided
-    return replace(guided, image=replace(image, data=da.from_array(image.data, name=False)))
+    return replace(guided, image=replace(image, data=as_lazy(image.data)))
 
 
 class Preview(QObject):
@@ -78,7 +78,8 @@ class Preview(QObject):
         super().__init__(parent)
         self._viewer, self._request = viewer, request
         self._labeller: Labeller | None = None
-        self._stale, self._view, self._layer = False, None, None
+        self._stale, self._view = False, None
+        self._layer: Any = None
         self._hidden: list[Any] = []
         self._watched: list[Any] = []
         self.runner = Runner(self)
@@ -151,7 +152,7 @@ class Preview(QObject):
         selection = set(viewer.layers.selection)
         overlay = Overlay("preview", 0, "preview", "labels", [labels], class_style(model))
         self._layer = put(viewer, image, overlay, window=window)
-        self._layer.editable = False  # type: ignore[attr-defined]
+        self._layer.editable = False
         if selection != set(viewer.layers.selection):  # the user may be drawing scribbles
             viewer.layers.selection = selection & set(viewer.layers)
         self.said.emit(f"Preview: {count_of(model.n_classes)}.", False)

@@ -13,7 +13,7 @@ from ..inputs.regions import region_labels, region_mask
 from ..model import Model
 from ..progress import Progress
 from ..result import Segmentation
-from ..segmentation import fit
+from ..segmentation import fit, segment
 from ..settings import Settings
 
 # A lazy image up to this size is read whole, so that its labels can be painted on.
@@ -140,6 +140,15 @@ class Request:
     model: Model | None = None
     fit_on: Sequence[Source] = ()
     fit_frame: int | None = None
+
+    def segment(self, guided: Guided, progress: Progress) -> Segmentation:
+        """The result. `guided` is what ``source.read()`` gave."""
+        if self.model is None and not self.fit_on and self.fit_frame is None:
+            # One call shares the estimate of the light between the fit and the labels.
+            guides = {"mask": guided.mask, "scribbles": guided.scribbles}
+            return segment(guided.image, progress=progress, **guides, **asdict(self.settings))
+        model = self.fitted(guided, progress.part(0, 0.5))
+        return guided.segment(model, self.settings.follow_intensity, progress.part(0.5, 1))
 
     def fitted(self, guided: Guided, progress: Progress) -> Model:
         """The model to apply. `guided` is what ``source.read()`` gave."""

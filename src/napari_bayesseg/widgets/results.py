@@ -9,6 +9,7 @@ from qtpy.QtWidgets import QTabWidget
 
 from ..errors import InputError
 from ..files.writing import write_labels, write_table
+from ..inputs.image import Image
 from ..progress import Progress
 from ..result import Segmentation
 from .code import file_stem
@@ -19,8 +20,15 @@ from .overlays import EXTRAS, Overlay, overlays
 from .panel import Panel
 from .preview import count_of
 from .tabs import CSV_FILES, ClassTab, HistogramTab, ScoreTab, TimeTab
+from .worker import Work
 
 LABEL_FILES = "OME-TIFF (*.ome.tif);;OME-Zarr (*.ome.zarr)"
+
+
+def label_writer(labels: Any, image: Image, path: Any) -> Work:
+    """Work that saves labels with the axes and pixel size of their image."""
+    where: dict[str, Any] = {"axes": image.label_axes, "spacing": image.spacing, "unit": image.unit}
+    return lambda progress: write_labels(labels, path, progress=progress, **where)
 
 
 class Results:
@@ -100,8 +108,7 @@ class Results:
             if result is None or result.mask is None:
                 raise InputError("This result has no region. Choose Include or Exclude, and Run.")
             path = path or self._ask("mask.tif", "TIFF (*.tif)")
-            where = {"axes": result.axes, "spacing": result.spacing, "unit": result.unit}
-            self._panel.save(path, lambda p: write_labels(result.mask, path, progress=p, **where))
+            self._panel.save(path, label_writer(result.mask, result.image, path))
 
     def _more_page(self) -> Any:
         boxes = list(self.extras.values())

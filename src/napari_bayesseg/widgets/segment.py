@@ -160,6 +160,8 @@ class SegmentWidget(Panel):
         yield from put_all(self.viewer, outcome.image, layers, GROUPS, outcome)
         if source.layer is self.source.image.value:
             self._show(outcome)
+        for layer, _ in ours(self.viewer, source.layer, ["objects"]):
+            layer.visible = False  # they were made from the earlier labels
         for layer in painted:
             if layer.visible:
                 layer.visible = False
@@ -180,12 +182,11 @@ class SegmentWidget(Panel):
         self.follow(self.viewer.layers.events.removed, self._on_removed)
 
     def _start(self, request: Request, fitted: Fitted | None = None, scores: Any = None) -> None:
-        self.preview_box.value = False
         pixels = [layer.data_raw for layer in request.source.layers]
         scores = self._whole_scores(request) if scores is None else scores
         work = partial(segmented, request, self.results.wanted)
         self.runner.start(work, partial(self._finish, pixels, fitted, scores))
-        self._running = request
+        self._running, self.preview_box.value = request, False
 
     def _whole_scores(self, request: Request) -> Any:
         """The table on show, if this request differs from its own only in a count from it."""
@@ -245,5 +246,6 @@ class SegmentWidget(Panel):
         return self.models.fitted.path if self.models.fitted else None
 
     def _copy(self, text: str, where: str) -> None:
-        QApplication.clipboard().setText(text)
+        clipboard: Any = QApplication.clipboard()
+        clipboard.setText(text)
         self.status.say(f"Copied. Paste it into {where}.")

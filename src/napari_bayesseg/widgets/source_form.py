@@ -67,7 +67,7 @@ class SourceForm:
         self._rows = column(self.spacing, *map(self._guide_row, _GUIDES), self.through)
         self.fold = folded("Channels, regions, scribbles", self.channels, self._rows)
         self._connect()
-        if (active := self._viewer.layers.selection.active) in self.image.choices:
+        if (active := self._viewer.layers.selection.active) in self.image.layers:
             self.image.value = active
         self._on_switch()
 
@@ -94,15 +94,15 @@ class SourceForm:
         """Choose a layer, its axes and level, and the layers that have these channel names."""
         self.image.value = source.layer
         self.axes.value, self.level.value = source.axes, source.level
-        named = [layer for layer in self.image.choices if layer.name in names]
+        named = [layer for layer in self.image.layers if layer.name in names]
         self.channels.ticked = [*self.channels.ticked, *named]
 
     def selected(self) -> list[Source]:
         """A source for each Image layer selected in the viewer, read like the current one."""
         current = self.value
-        layers = [x for x in self.image.choices if x in self._viewer.layers.selection]
+        layers = [x for x in self.image.layers if x in self._viewer.layers.selection]
         if current.others:
-            return same_channels_by_file(current, layers, self.image.choices)
+            return same_channels_by_file(current, layers, self.image.layers)
         if not layers:
             raise InputError("No image is selected. Ctrl-click some in the layer list first.")
         known = {**self._remembered, current.layer: current}
@@ -134,13 +134,13 @@ class SourceForm:
 
     def _connect(self) -> None:
         self.image.changed.connect(self._on_switch)
-        self.axes.changed.connect(self._on_layers_changed)
+        self.axes.changed.connect(self._on_axes)
         self.channels.changed.connect(self._on_change)
         for control in (self.level, self.spacing, self.through, *self.guides.values()):
             control.changed.connect(self._on_change)
-        self._panel.follow(self._viewer.layers.events.inserted, self._on_layers_changed)
-        self._panel.follow(self._viewer.layers.events.removed, self._on_layers_changed)
-        self._panel.follow(self._viewer.layers.events.renamed, self._on_layers_changed)
+        events = self._viewer.layers.events
+        for event in (events.inserted, events.removed, events.renamed):
+            self._panel.follow(event, self._on_layers_changed)
 
     def _entered(self) -> Source:
         return Source(
@@ -182,7 +182,7 @@ class SourceForm:
         self._offer_levels(source.level)
         for name, choice in self.guides.items():
             choice.value = next((x for x in choice.choices if x is getattr(source, name)), None)
-        self._offer_channels(source.channels, list(source.others))
+        self._offer_channels(source.channels, source.others)
         self._filling = False
         self._on_change()
 
@@ -192,29 +192,31 @@ class SourceForm:
         self.level.choices = lambda _: [(f"{n}: {size}", n) for n, size in enumerate(sizes)]
         self.level.value, self.level.visible = min(level, len(sizes) - 1), len(sizes) > 1
 
-    def _offer_channels(self, kept: Any, others: list[Any]) -> None:
-        layer, own = self._layer, []
+    def _offer_channels(self, kept: Any, others: Collection[Any]) -> None:
+        layer = self._layer
+        own: list[tuple[str, Any]] = []
         with suppress(InputError):
             names = channel_names(image_from_layer(layer, self._entered().axes))
             own = [(name, n) for n, name in enumerate(names)] if len(names) > 1 else []
         alike = [
-            x for x in self.image.choices if x is not layer and x.data.shape == layer.data.shape
+            x for x in self.image.layers if x is not layer and x.data.shape == layer.data.shape
         ]
         ticked = [*(range(len(own)) if kept is None else kept), *others]
         self.channels.offer(own + [(f"+ {other.name}", other) for other in alike], ticked)
 
-    def _on_layers_changed(self, event: Any = None) -> None:
-        layers = self._viewer.layers
+    def _on_axes(self) -> None:
+        if not self._filling and self._layer is not None:
+            self._offer_channels(None, self._entered().others)
+            self._on_change()
+
+    def _on_layers_changed(self, event: Any) -> None:
+        layers = list(self._viewer.layers)
         self._remembered = {x: source for x, source in self._remembered.items() if x in layers}
-        is_axes = isinstance(event, str)
-        if self._filling or self._layer not in list(layers):
-            return
-        if is_axes or not hasattr(event, "value") or is_input_image(event.value):
-            before = self._entered().others
-            kept = None if is_axes else [x for x in self.channels.ticked if isinstance(x, int)]
-            self._offer_channels(kept, list(before))
-            if is_axes or before != self._entered().others:
-                self._on_change()
+        # A renaming does not say which layer it was.
+        if self._layer in layers and is_input_image(getattr(event, "value", self._layer)):
+            kept = [item for item in self.channels.ticked if isinstance(item, int)]
+            self._offer_channels(kept, self._entered().others)
+            self._on_change()
 
     def _on_layer_edited(self, _: Any) -> None:
         if (guess := guess_axes(self._layer)) != self._guess:
@@ -230,7 +232,7 @@ class SourceForm:
             own = image_from_layer(source.layer, source.axes)
             self.spacing.native.setPlaceholderText(spacing_text(own.spacing) or "not known")
             self.through.visible = len(own.label_shape) > 2
-            self.summary.say(summary(source, self.image.choices))
+            self.summary.say(summary(source, self.image.layers))
         except InputError as error:
             self.summary.say(str(error), problem=True)
         self.changed.emit()

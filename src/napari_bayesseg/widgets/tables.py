@@ -94,7 +94,7 @@ def _text(value: Any) -> str:
     if pd.isna(value):
         return ""
     if isinstance(value, float | np.floating):
-        return f"{value:.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:.4g}"
+        return f"{value:.0f}" if 1e4 <= abs(float(value)) < 1e12 else f"{value:.4g}"
     return str(value)
 
 
@@ -113,12 +113,14 @@ class TableView(QTableView):
         self.setHorizontalScrollMode(QAbstractItemView.ScrollMode.ScrollPerPixel)
         self.setWordWrap(False)
         self.setMinimumHeight(5 * ROW_HEIGHT)
-        self.verticalHeader().hide()
-        self.verticalHeader().setMinimumSectionSize(ROW_HEIGHT)
-        self.verticalHeader().setDefaultSectionSize(ROW_HEIGHT)
-        self.horizontalHeader().setSortIndicator(-1, Qt.SortOrder.AscendingOrder)
-        self.horizontalHeader().setDefaultAlignment(Qt.AlignmentFlag.AlignLeft)
+        rows: Any = self.verticalHeader()
+        rows.hide()
+        rows.setMinimumSectionSize(ROW_HEIGHT)
+        rows.setDefaultSectionSize(ROW_HEIGHT)
+        self._headings: Any = self.horizontalHeader()
+        self._headings.setDefaultAlignment(Qt.AlignmentFlag.AlignLeft)
         self.setStyleSheet(TICK_STYLE)
+        self._headings.setSortIndicator(-1, Qt.SortOrder.AscendingOrder)
         self.setSortingEnabled(True)
         self.clicked.connect(self._pick)
         self.activated.connect(self._pick)
@@ -131,7 +133,7 @@ class TableView(QTableView):
         """Show `table`, with a swatch beside each label if there are `colours`."""
         self.table = table
         self._model.load(table, colours or {})
-        self.horizontalHeader().setSortIndicator(-1, Qt.SortOrder.AscendingOrder)
+        self._headings.setSortIndicator(-1, Qt.SortOrder.AscendingOrder)
         # resizeColumnsToContents asks Python for every role of every cell, which takes too long.
         measure = self.fontMetrics().horizontalAdvance
         for position, (name, values) in enumerate(table.head(MEASURED_ROWS).items()):
@@ -140,7 +142,7 @@ class TableView(QTableView):
 
     def selected(self) -> list[int]:
         """The selected rows."""
-        return [int(self._model.order[i.row()]) for i in self.selectionModel().selectedRows()]
+        return sorted({int(self._model.order[index.row()]) for index in self.selectedIndexes()})
 
     def select(self, position: int) -> None:
         """Highlight a row and scroll to it, without `picked`."""

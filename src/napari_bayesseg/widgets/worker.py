@@ -9,6 +9,7 @@ import gc
 import logging
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -19,7 +20,11 @@ from qtpy.QtCore import QObject, QTimer, Signal
 from ..errors import Cancelled, InputError
 from ..progress import Progress
 
-POLL_MS = 10
+POLL_MS = 5
+# Each move of the bar redraws the window, which without a graphics card takes the job's cores.
+REPORT_SECONDS = 0.3
+# Quick steps of showing an outcome share one redraw, up to this long.
+TURN_SECONDS = 0.025
 # Drawing releases the GIL at every GL call, and each time waits this long to get it back from a
 # busy worker. Python's default of 5 ms adds up to seconds for one frame.
 SWITCH_SECONDS = 1e-4
@@ -154,13 +159,20 @@ class Runner(QObject):
             self.ended.emit(reason)
 
     def _follow(self, job: Job, show: Show) -> Iterator[None]:
+        due = time.monotonic() + REPORT_SECONDS
         while job.is_alive():
-            self.progressed.emit(*job.report)
+            if time.monotonic() >= due:
+                due = time.monotonic() + REPORT_SECONDS
+                self.progressed.emit(*job.report)
             yield
         if job.problem:
             raise InputError(job.problem)
         self._showing, outcome, job.outcome = True, job.outcome, None
-        yield from show(outcome) or ()
+        due = time.monotonic() + TURN_SECONDS
+        for _ in show(outcome) or ():
+            if time.monotonic() >= due:
+                yield
+                due = time.monotonic() + TURN_SECONDS
 
     def _step(self) -> None:
         steps = self._steps
