@@ -13,6 +13,7 @@ from micromanager import write_stack
 
 import napari_bayesseg as bs
 from napari_bayesseg.files.reading import ImageFile, describe
+from napari_bayesseg.inputs.windows import Windows
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -46,6 +47,18 @@ def test_imagej_hyperstack(tmp_path, storage, unit, scale):
     metadata = {"axes": "TZCYX", "unit": unit, "spacing": 2.0}
     tifffile.imwrite(path, pixels, imagej=True, resolution=(4, 2), metadata=metadata, **storage)
     assert_reads(path, pixels, "TZCYX", (2 * scale, 0.5 * scale, 0.25 * scale))
+
+
+@pytest.mark.parametrize(
+    "storage",
+    [{}, {"compression": "zlib", "rowsperstrip": 256}, {"compression": "zlib", "tile": (512, 512)}],
+)
+def test_windows_that_cut_through_tiles_and_strips(tmp_path, storage):
+    pixels = noise(2, 700, 600)
+    tifffile.imwrite(tmp_path / "a.ome.tif", pixels, metadata={"axes": "ZYX"}, **storage)
+    store = Windows.of(bs.read_image(tmp_path / "a.ome.tif", lazy=True).data, "ZYX").store
+    for window in (np.s_[1:, 500:520, 3:590], np.s_[0, 699], np.s_[:, :10, 550:]):
+        np.testing.assert_array_equal(store[window], pixels[window])
 
 
 def test_ome_scenes_each_have_their_own_units_and_channels(tmp_path):

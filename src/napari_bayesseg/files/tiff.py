@@ -206,9 +206,9 @@ def _reader(series: Any, position: tuple[int, ...]) -> Callable[[Window], np.nda
 
     @cache
     def decoder() -> Any:
-        import zarr
+        from .tiff_store import as_zarr
 
-        return zarr.open_array(series.aszarr(level=0), mode="r")
+        return as_zarr(series)
 
     def read(window: Window) -> np.ndarray:
         index = _at(series, position, window)
