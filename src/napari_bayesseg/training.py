@@ -10,7 +10,7 @@ from .auto import rims
 from .auto.foreground import fit_foreground
 from .auto.noise import whitening
 from .classifier import Classifier, Component, as_matrix, unmixed
-from .engine.costs import mix, pixel_costs, to_likelihoods
+from .engine.costs import mix
 from .engine.gaussians import Gaussians
 from .engine.sample import thin
 from .engine.threads import thread_map
@@ -24,6 +24,7 @@ from .progress import Progress
 from .settings import Settings
 from .tiling import sampling
 from .tiling.conditions import Conditions, frame_sample, lay_out, light, unpadded
+from .tiling.quality import count_strays
 
 METHODS = {"auto": auto.fit, "descent": descent.fit, "mdl": mdl.fit, "hmrf": hmrf.fit}
 _MOST_FRAMES, _MOST_OF_A_SERIES = 64, 12
@@ -156,7 +157,11 @@ def _learn(
     )
     matrix = None if mixing is None else as_matrix(mixing)
     numbers = found.beta, found.sweeps, found.blur, found.grain
-    return Classifier(settings, features, matrix, components, *numbers, spacing, rule), found
+    classifier = Classifier(settings, features, matrix, components, *numbers, spacing, rule)
+    pixels, strays = count_strays(data.sample, classifier)
+    rates = (strays / np.maximum(pixels, 1)).tolist()
+    components = tuple(replace(c, strays=r) for c, r in zip(components, rates, strict=True))
+    return replace(classifier, components=components), found
 
 
 def _data(
@@ -190,17 +195,11 @@ def _with_scribbles(
     data: Data, found: Fit, known: np.ndarray, settings: Settings
 ) -> tuple[Fit, np.ndarray]:
     """The fit with its components as the scribbles would have them, and their labels."""
-    slopes = rims.slopes(data.planes, found.blur, found.grain, data.spacing)
-
-    def likelihoods(gaussians: Gaussians) -> np.ndarray:
-        if settings.method == "auto":
-            return rims.likelihoods(data.planes, rims.tolerant(gaussians), slopes)
-        costs = pixel_costs(data.planes, gaussians)
-        to_likelihoods(costs)
-        return costs
-
-    smooth = replace(found, beta=found.beta or 1.5)
-    assigned = hmrf.settle(data, smooth, likelihoods)[1]
+    likelihoods = hmrf.plain_likelihoods(data)
+    if settings.method == "auto":
+        edges = rims.Edges(data.planes, found.blur, found.grain, data.spacing)
+        likelihoods = edges.tolerant_likelihoods
+    assigned = hmrf.Refinement(data, found, None, likelihoods).labels()
     gaussians, labels = scribbles.claim(data, found.gaussians, assigned, known, settings.n_classes)
     if len(found.gaussians.counts) == 1 and settings.method in ("auto", "hmrf"):
         found = replace(found, sweeps=hmrf.LEAST_SWEEPS)

@@ -16,8 +16,8 @@ _LEAST_RATIO = 1.5  # between deviations, likewise
 # Distance over summed spreads. The halves of a Gaussian reach 1.3 and those of a plateau 1.7, and
 # small samples of either may reach more by chance.
 _TOUCHING, _APART, _BY_CHANCE = 1.0, 1.9, 1.8
-_OUTSTANDING = 8.0  # pixel deviations from a larger class: no tail of that class reaches so far
-_MUCH = 0.2
+_OUTSTANDING, _FAINT = 8.0, 3.0  # pixel deviations from a larger class, which its tail cannot reach
+_MUCH = 0.2  # of a cluster
 _VALLEY = 0.7  # of the lower peak
 _SURE = 2.5  # standard errors by which a valley must be lower than that peak
 _BINS = 12  # between two centres; the density is summed over three of them at a time
@@ -67,7 +67,25 @@ def clusters(places: Places, count: int) -> list[Cluster]:
     return [Cluster.of(places, np.flatnonzero(partition.labels == k)) for k in found]
 
 
-def join(places: Places, groups: list[Cluster]) -> list[Cluster]:
+def join(places: Places, pieces: list[Cluster]) -> list[Cluster]:
+    """The classes among the clusters.
+
+    Objects of every brightness down to nothing leave no valley. So before an image is called
+    empty, whatever lies well off its main level is put forward as a second class.
+    """
+    groups = _join(places, pieces)
+    if len(groups) > 1:
+        return groups
+    main = max(pieces, key=lambda piece: piece.size)
+    offsets = places.means - main.mean[:, None]
+    far = np.linalg.norm(offsets, axis=0) > _FAINT * np.exp(groups[0].noise / 2)
+    far &= (offsets[:, far] @ places.weights[far]) @ offsets > 0
+    if not 1 < np.count_nonzero(far) < len(far) - 1:
+        return groups
+    return [Cluster.of(places, np.flatnonzero(side)) for side in (~far, far)]
+
+
+def _join(places: Places, groups: list[Cluster]) -> list[Cluster]:
     """Join the closest pair that nothing separates, until every pair is distinct."""
     distinct: set[tuple[int, int]] = set()
     alive = dict(enumerate(groups))
@@ -79,7 +97,10 @@ def join(places: Places, groups: list[Cluster]) -> list[Cluster]:
             pair = int(names[first[i]]), int(names[second[i]])
             if pair not in distinct:
                 one, other = alive[pair[0]], alive[pair[1]]
-                if not _distinct(places, one, other, directions[i], by_mean[i], by_noise[i]):
+                if not (
+                    _distinct(places, one, other, directions[i], by_mean[i], by_noise[i])
+                    or _outstanding(places, one, other, directions[i])
+                ):
                     break
                 distinct.add(pair)
         else:
@@ -117,8 +138,6 @@ def _distinct(
     members = np.concatenate([one.members, other.members])
     chance = _BY_CHANCE / min(one.independent, other.independent) ** 0.5
     deviation = (np.exp(one.noise / 2) + np.exp(other.noise / 2)) / 2
-    if _outstanding(places, one, other, direction):
-        return True
     if by_mean > _TOUCHING and np.linalg.norm(one.mean - other.mean) > _LEAST_CONTRAST * deviation:
         if by_mean > _APART + chance:
             return True
@@ -146,12 +165,15 @@ def _distinct(
 def _outstanding(places: Places, one: Cluster, other: Cluster, direction: np.ndarray) -> bool:
     """Whether much of the smaller cluster lies far beyond the core of the larger."""
     small, large = sorted((one, other), key=lambda group: group.size)
+    tail = direction @ places.means[:, small.members]
+    if np.abs(tail - direction @ large.mean).max() < _OUTSTANDING * np.exp(large.noise / 2) / 2:
+        return False
     core, weights = direction @ places.means[:, large.members], places.weights[large.members]
     order = np.argsort(core)
     shares = np.cumsum(weights[order]) / large.size
     low, middle, high = core[order][np.searchsorted(shares, [0.16, 0.5, 0.84])]
     extent = np.sqrt(((high - low) / 2) ** 2 + np.exp(large.noise))
-    far = np.abs(direction @ places.means[:, small.members] - middle) > _OUTSTANDING * extent
+    far = np.abs(tail - middle) > _OUTSTANDING * extent
     return bool(far.sum() > 1 and places.weights[small.members] @ far > _MUCH * small.size)
 
 

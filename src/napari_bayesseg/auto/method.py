@@ -5,9 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from ..engine.blocks import neighbours
-from ..engine.fitting import cheapest_merge, merged
+from ..engine.fitting import Fitted, cheapest_merge, merged
 from ..engine.gaussians import Gaussians
 from ..engine.moments import class_moments
+from ..engine.partition import Partition
 from ..engine.sample import usable_pixels
 from ..methods import descent, hmrf, mdl
 from ..methods.common import Data, Fit, block_units
@@ -15,11 +16,13 @@ from ..progress import Progress
 from ..settings import Settings
 from . import grouping, review, rims
 from .noise import remove_spikes
-from .places import Places, flat_places
+from .places import WINDOW, Places, flat_places
 
 _LEAST_PLACES = 32  # an image with fewer is too small or too thin for windows
 _SCORED_UNITS, _SCORE_STARTS = 2048, 3  # H_s is shown here, not decided by, so it is kept cheap
-_STEPS = 3  # flat places start the classes close to where they end
+_LOYALTY = 0.05  # nats for each pixel by which other classes must beat those that were counted
+_UNSEEN = 0.3  # of the whole image's deviation: finer differences do not earn one of few classes
+_STEPS = 8  # flat places start the classes close to where they end
 
 
 def fit(data: Data, settings: Settings, progress: Progress) -> Fit:
@@ -35,30 +38,28 @@ def fit(data: Data, settings: Settings, progress: Progress) -> Fit:
     else:
         remove_spikes(data.planes)
         progress(0.35, "Counting classes")
-        found = refine(data, _start(data, settings), settings, progress.part(0.5, 1))
+        found = _refine(data, _start(data, settings), settings, progress.part(0.5, 1))
     return replace(found, scores={"H_s": table}, pixels=int(units[0].sum()))
 
 
-def refine(data: Data, found: Fit, settings: Settings, progress: Progress) -> Fit:
+def _refine(data: Data, found: Fit, settings: Settings, progress: Progress) -> Fit:
     """EM on the hidden field, led by the pixels off the rims. Classes that prove false go."""
-    slopes = rims.slopes(data.planes, found.blur, found.grain, data.spacing)
-    weights = None if slopes is None else 1 / (1 + (slopes * slopes).sum(0) / found.grain)
-
-    def likelihoods(gaussians: Gaussians) -> np.ndarray:
-        return rims.likelihoods(data.planes, rims.tolerant(gaussians), slopes)
-
+    edges = rims.Edges(data.planes, found.blur, found.grain, data.spacing)
+    weights = edges.weights()
     while True:
-        found = hmrf.refine(data, found, settings.beta, likelihoods, progress, weights, _STEPS)
-        found, labels = hmrf.settle(data, found, likelihoods)
+        refinement = hmrf.Refinement(
+            data, found, settings.beta, edges.tolerant_likelihoods, weights
+        )
+        refinement.run(1, progress.part(0, 0.5))
+        found = refinement.found
         if settings.n_classes is not None:
-            return found
-        false = review.false_class(data.planes, labels, found)
-        if false is None:
-            return found
-        members = np.equal.outer(np.arange(len(found.gaussians.counts)), labels).astype("f4")
-        moments = class_moments(data.planes, members if weights is None else members * weights)
-        moments = merged(moments, false[1], false[0])
+            break
+        if (false := review.false_class(data.planes, refinement.labels(), found)) is None:
+            break
+        moments = merged(refinement.moments, false[1], false[0])
         found = replace(found, gaussians=Gaussians.from_moments(moments, data.floor))
+    refinement.run(_STEPS, progress.part(0.5, 1))
+    return refinement.finish()
 
 
 def _start(data: Data, settings: Settings) -> Fit:
@@ -66,14 +67,15 @@ def _start(data: Data, settings: Settings) -> Fit:
     places = flat_places(data.planes)
     if len(places.weights) < _LEAST_PLACES:
         return Fit(mdl.fit(data, settings, Progress()).gaussians, reason="lowest MDL: tiny image")
-    fewest, most = settings.counts[0], settings.counts[-1]
-    pieces = grouping.clusters(places, 2 * max(most, 8) + 4)
+    pieces = grouping.clusters(places, 2 * max(settings.counts[-1], 8) + 4)
     groups = grouping.join(places, pieces)
-    moments = _moments(places, groups if len(groups) >= fewest else pieces)
-    if len(moments) < fewest:
+    count = settings.n_classes or min(len(groups), settings.max_classes)
+    if len(pieces) < count:
         return Fit(mdl.fit(data, settings, Progress()).gaussians)
-    while len(moments) > (most if len(groups) >= fewest else fewest):
-        moments = merged(moments, *cheapest_merge(moments, data.floor))
+    if settings.n_classes is None and len(groups) == count:
+        moments = _moments(places, groups)
+    else:
+        moments = _best_classes(data, places, [groups, pieces], count)
     grain = max(float(np.exp(group.noise)) for group in groups)
     return Fit(
         Gaussians.from_moments(moments, data.floor),
@@ -81,6 +83,38 @@ def _start(data: Data, settings: Settings) -> Fit:
         blur=rims.edge_blur(data.planes, grain),
         grain=grain,
     )
+
+
+def _best_classes(
+    data: Data, places: Places, starts: list[list[grouping.Cluster]], count: int
+) -> np.ndarray:
+    """The moments of `count` classes: merged from the first start, unless others fit far better.
+
+    They are judged on all blocks, since a class that is asked for may be too thin to be flat.
+    """
+    units = block_units(data.planes, (1, WINDOW, WINDOW), 2 * _SCORED_UNITS)
+    total = Gaussians.from_moments(units.sum(1)[None], data.floor)
+    floor = np.maximum(data.floor, _UNSEEN**2 * total.covariances[0].trace())
+
+    def description(moments: np.ndarray) -> float:
+        fitted = Fitted(Gaussians.from_moments(moments, floor), moments, [])
+        naming = -moments[:, 0] @ np.log(fitted.gaussians.proportions + 1e-30) / WINDOW**2
+        return (fitted.cost + naming) / moments[:, 0].sum()
+
+    found = []
+    for groups in (groups for groups in starts if len(groups) >= count):
+        moments = _moments(places, groups)
+        while len(moments) > count:
+            moments = merged(moments, *cheapest_merge(moments, floor))
+        partition = Partition(units, np.zeros(units.shape[1]), count)
+        partition.step(Gaussians.from_moments(moments, floor))
+        found.append((description(partition.moments) - _LOYALTY * (len(groups) == count), moments))
+        descent.descend(partition, floor)
+        if partition.complete:
+            found.append((description(partition.moments), partition.moments))
+    if units.shape[1] >= count and (best := descent.search(units, floor, _SCORE_STARTS, count)):
+        found.append((description(best.moments), best.moments))
+    return min(found, key=lambda entry: entry[0])[1]
 
 
 def _moments(places: Places, groups: list[grouping.Cluster]) -> np.ndarray:

@@ -7,13 +7,16 @@ from ..engine.sample import thin
 
 MOST_COMPONENTS = 8  # enough to hold the means of nine classes apart
 _PAIRS = 8192
-_KEPT, _KEPT_VARIANCE = 0.9, 0.623  # the smallest 90% of normal draws hold this much variance
+_KEPT, _KEPT_VARIANCE = 0.9, 0.623  # the smallest 90% of normal draws have this variance
 _LEAST_NOISE = 1e-4  # of a channel's variance, for images that have no noise
+_TRUSTED = (
+    0.75  # of the correlation between channels: compression smooths hue more than nature does
+)
 _SPIKE, _SPIKE_RANGES = 6, 3  # a hot pixel's least height, in noise and in its surroundings' range
 
 
 def whitening(planes: np.ndarray, floor: np.ndarray) -> np.ndarray:
-    """A matrix (component, channel) that makes the noise white, with variance 1.
+    """A matrix (component, channel) that gives the noise a variance of 1.
 
     Noise is measured between neighbouring pixels, less the largest differences, which are edges.
     Of many channels, only the combinations with the most signal for their noise are kept.
@@ -21,17 +24,18 @@ def whitening(planes: np.ndarray, floor: np.ndarray) -> np.ndarray:
     rows = planes.reshape(len(planes), -1)
     index = np.flatnonzero(~np.isnan(rows[-1, 1:] + rows[-1, :-1]))
     index = index[thin(len(index), _PAIRS)]
-    noise = np.diag(np.maximum(floor, _LEAST_NOISE))
-    if len(index) < 2:
-        return np.diag(np.diag(noise) ** -0.5)[:MOST_COMPONENTS]
     values = rows.take(index, axis=1).astype(float)
     steps = rows.take(index + 1, axis=1) - values
-    size = np.abs(steps)
-    steps *= size <= np.quantile(size, _KEPT, axis=1, keepdims=True)
-    noise += np.einsum("in,jn->ij", steps, steps) / (2 * len(index) * _KEPT * _KEPT_VARIANCE)
-    matrix = np.tril(np.linalg.inv(np.linalg.cholesky(noise)))
+    squares = np.sort(steps**2)[:, : int(_KEPT * len(index))]
+    noise = squares.sum(1) / (2 * _KEPT_VARIANCE * max(squares.shape[1], 1))
+    deviations = np.maximum(noise, np.maximum(floor, _LEAST_NOISE)) ** 0.5
+    steps = (steps / deviations[:, None]).clip(-3, 3)
+    steps /= np.linalg.norm(steps, axis=1, keepdims=True) + 1e-30
+    correlations = _TRUSTED * np.einsum("in,jn->ij", steps, steps)
+    np.fill_diagonal(correlations, 1)
+    matrix = np.tril(np.linalg.inv(np.linalg.cholesky(correlations))) / deviations
     if len(planes) > MOST_COMPONENTS:
-        values -= values.mean(1, keepdims=True)
+        values -= values.sum(1, keepdims=True) / max(len(index), 1)
         signal = matrix @ np.einsum("in,jn->ij", values, values) @ matrix.T
         matrix = np.linalg.eigh(signal)[1].T[: -MOST_COMPONENTS - 1 : -1] @ matrix
     return matrix

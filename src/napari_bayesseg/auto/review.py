@@ -10,11 +10,11 @@ from ..methods.common import Fit
 _ALIKE = 0.12  # nats for each pixel: the evidence between two classes half a deviation apart
 _RARE = 0.1  # of the class that it resembles most
 _SPECKS = 1.2  # pixels for each side on the border: discs of radius 3, which noise can suggest
-_LEAST_EDGE = 0.2  # a sharp edge scores 1, an even slope 0, and a halo less
+_LEAST_EDGE, _CRISP_EDGE = 0.2, 0.7  # a sharp edge scores 1, an even slope 0, and a halo less
+_ENCLOSED, _CORE = 0.9, 12.0  # of a core's border; nats for each pixel, or five deviations
 _SIZEABLE = 0.15  # of a class's border: a shorter contact says little about the class
 _CLEAR = 6.0  # deviations from the background at which even soft blobs are objects
 _CROSSINGS = 2048
-DEBUG = False
 
 
 def false_class(planes: np.ndarray, labels: np.ndarray, found: Fit) -> tuple[int, int] | None:
@@ -25,20 +25,6 @@ def false_class(planes: np.ndarray, labels: np.ndarray, found: Fit) -> tuple[int
     sizes = np.array([np.count_nonzero(labels == k) for k in range(count)])
     lengths, edges = _borders(planes, labels, gaussians.means, max(3, round(1.7 * found.blur)))
     evidence = _divergences(gaussians)
-    if DEBUG:
-        print(
-            "mean",
-            gaussians.means[:, 0].round(1),
-            "sd",
-            np.sqrt(gaussians.covariances[:, 0, 0]).round(1),
-            "n",
-            sizes,
-            [
-                (i, j, int(lengths[i, j]), round(float(edges[i, j]), 2))
-                for i, j in zip(*np.triu_indices(count, 1))
-                if lengths[i, j]
-            ],
-        )
     for k in np.argsort(sizes):
         other, border = int(evidence[k].argmin()), lengths[k].sum()
         # A rare class must be worth its outline, and twice that if it is only specks.
@@ -46,9 +32,12 @@ def false_class(planes: np.ndarray, labels: np.ndarray, found: Fit) -> tuple[int
         unpaid = sizes[k] < _RARE * sizes[other] and evidence[k, other] * sizes[k] <= price
         if unpaid or not sizes[k] or evidence[k, other] < _ALIKE:
             return int(k), other
-    edges = np.where(_needs_edge(gaussians, sizes, lengths), edges, np.inf)
-    k, other = divmod(int(edges.argmin()), count)
-    return (k, other) if edges[k, other] < _LEAST_EDGE else None
+    # A class that is only ever the middle of a like one is its bright core, unless it is crisp.
+    cores = (lengths > _ENCLOSED * lengths.sum(1, keepdims=True)) & (evidence < _CORE) & (count > 2)
+    margins = edges - np.where(cores, _CRISP_EDGE, _LEAST_EDGE)
+    margins[~_needs_edge(gaussians, sizes, lengths)] = np.inf
+    k, other = divmod(int(margins.argmin()), count)
+    return (k, other) if margins[k, other] < 0 else None
 
 
 def _divergences(gaussians: Gaussians) -> np.ndarray:

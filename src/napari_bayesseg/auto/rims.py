@@ -7,17 +7,17 @@ to pay for a second boundary.
 
 import numpy as np
 
-from ..engine.blocks import Spacing, shifted
+from ..engine.blocks import Spacing
 from ..engine.costs import pixel_costs, to_likelihoods
-from ..engine.gaussians import Gaussians
+from ..engine.gaussians import DEAD, Gaussians
+from ..engine.slopes import soften_and_slope
 
 f32 = np.float32
-# A rim pixel is uncertain by the image's change over this many blur widths, less the half pixel
-# within which no ring can form.
-_WIDENING = 1.6
-_SLOPE_NOISE = 3 * 0.375  # three times the variance of a squared slope in noise of variance 1
+_WIDENING = 1.2, 1.6  # blur widths, for two classes and for more
+_SOFTENING = 0.6  # a blurred image holds no single-pixel detail, so averaging only removes noise
+_SLOPE_NOISE = 0.2  # the mean square of the slope of noise whose variance is 1
 _SHARP = 0.75  # of an edge's height, in one step: such an edge has no rim
-_STRAY_LIGHT = 0.2  # of the distance to the nearest class: the least deviation towards it
+_STRAY_LIGHT = 0.2  # of the distance to the nearest class: the least deviation of a class
 _STRAY, _TRUST = 18.0, 3.0  # a pixel six deviations from every class has only a weak vote
 
 
@@ -50,59 +50,62 @@ def edge_blur(planes: np.ndarray, grain: float) -> float:
     return 0.0 if share > _SHARP else 0.4 / max(share, 0.1)
 
 
-def slopes(planes: np.ndarray, blur: float, grain: float, spacing: Spacing) -> np.ndarray | None:
-    """How much each channel changes over a blur width across the local edge, less the noise."""
-    if not blur:
-        return None
-    steps = [_smooth(_central(planes, 2), 1), _smooth(_central(planes, 1), 2)]
-    if planes.shape[1] > 1:  # thick slices blend what lies within half a slice
-        reach = max(1 / spacing[0], 0.5 / blur)
-        steps.append(_smooth(_smooth(_central(planes, 0), 1), 2) * f32(min(reach, 1)))
-    if len(planes) == 1:
-        slope = np.sqrt(sum(step * step for step in steps))
-    else:  # one step of the power method finds the direction across the edge
-        sizes = np.array([(step * step).sum(0) for step in steps])
-        main = sum(step * (size == sizes.max(0)) for step, size in zip(steps, sizes, strict=True))
-        parts = [(step * main).sum(0) for step in steps]
-        slope = sum(step * part for step, part in zip(steps, parts, strict=True))
-        slope = slope / np.sqrt(sum(part * part for part in parts) + f32(1e-12))
-    noise = f32(_SLOPE_NOISE * grain * (len(planes) + 1) / 2)
-    share = 1 - noise / np.maximum((slope * slope).sum(0), noise)
-    return slope * (np.sqrt(share) * f32(_WIDENING * blur - 0.5))
+class Edges:
+    """Planes in units of the noise, made ready for any classes. `blur` may be 0."""
 
+    def __init__(self, planes: np.ndarray, blur: float, grain: float, spacing: Spacing) -> None:
+        self.planes, self.slopes, self.blur, self.grain = planes, None, blur, grain
+        if blur:
+            # Thick slices blend at least what lies within half a slice.
+            depth_share = min(1, max(1 / spacing[0], 0.5 / blur))
+            noise = _SLOPE_NOISE * grain * (len(planes) + 1) / 2
+            self.planes, self.slopes = soften_and_slope(planes, _SOFTENING, depth_share, noise)
 
-def _central(planes: np.ndarray, axis: int) -> np.ndarray:
-    first, second = shifted(axis, 2)
-    out = np.zeros_like(planes)
-    middle = out[shifted(axis)[1]][shifted(axis)[0]]
-    np.subtract(planes[second], planes[first], out=middle)
-    np.copyto(out, 0, where=np.isnan(out))
-    return out * f32(0.5)
+    def weights(self) -> np.ndarray | None:
+        """How far each pixel shows its class and not a rim: (z, y, x), or None if all do."""
+        if self.slopes is None:
+            return None
+        return 1 / (1 + (self.slopes**2).sum(0) * f32(self._reach(3) ** 2 / self.grain))
 
+    def likelihoods(self, gaussians: Gaussians, out: np.ndarray | None = None) -> np.ndarray:
+        """Likelihoods (class, z, y, x) that allow for rims and hot pixels, of `tolerant` classes."""
+        planes = self.planes
+        if len(planes) == 1 and np.isfinite(ends := _decided_range(gaussians)).any():
+            planes = planes.clip(*ends)
+        reach = f32(self._reach(len(gaussians.offsets)))
+        costs = pixel_costs(
+            planes, gaussians, None if self.slopes is None else self.slopes * reach, out
+        )
+        alive = gaussians.offsets[gaussians.offsets < DEAD]
+        to_likelihoods(costs, alive.max() + len(planes) + _STRAY, _TRUST)
+        return costs
 
-def _smooth(values: np.ndarray, axis: int) -> np.ndarray:
-    first, second = shifted(axis)
-    out = values + values
-    out[first] += values[second]
-    out[second] += values[first]
-    return out * f32(0.25)
+    def tolerant_likelihoods(self, gaussians: Gaussians) -> np.ndarray:
+        """`likelihoods` of classes as they were fitted."""
+        return self.likelihoods(tolerant(gaussians))
+
+    def _reach(self, n_classes: int) -> float:
+        """Over how many pixels a rim is uncertain, less the half pixel that can hold no ring.
+
+        Two classes have no ring to fear, and their small objects keep their size with less.
+        """
+        return max(0, _WIDENING[n_classes > 2] * self.blur - 0.5)
 
 
 def tolerant(gaussians: Gaussians) -> Gaussians:
-    """The classes, each widened towards its nearest neighbour to allow for stray light.
+    """The classes, each widened by a share of the way to its nearest neighbour, to allow for stray light.
 
     Otherwise a quiet background would give up any faint halo to a class that is merely wide.
     """
     means, covariances = gaussians.means, gaussians.covariances
     if len(means) == 1:
         return gaussians
-    gaps = means[None] - means[:, None]
-    distances = np.einsum("kji,kji->kj", gaps @ np.linalg.inv(covariances), gaps)
+    distances = ((means[:, None] - means) ** 2).sum(2)
     np.fill_diagonal(distances, np.inf)
-    distances[:, gaussians.counts < 1e-6] = 1e30
-    gap = gaps[np.arange(len(means)), distances.argmin(1)]
-    extra = np.maximum(0, _STRAY_LIGHT**2 - 1 / (distances.min(1) + 1e-30))
-    covariances = covariances + extra[:, None, None] * gap[:, :, None] * gap[:, None]
+    distances[:, gaussians.counts < 1e-6] = 1e12
+    variances, axes = np.linalg.eigh(covariances)
+    variances = np.maximum(variances, _STRAY_LIGHT**2 * distances.min(1, keepdims=True))
+    covariances = axes * variances[:, None] @ axes.mT
     wider = Gaussians.from_parameters(means[..., None], covariances, gaussians.counts)
     return wider._replace(offsets=np.maximum(wider.offsets, gaussians.offsets))
 
@@ -119,18 +122,3 @@ def _decided_range(gaussians: Gaussians) -> tuple[np.float32, np.float32]:
         bounded = wider.any() and not (wider & same).any()
         ends.append(f32(means[last] + sign * (deviations[last] if bounded else np.inf)))
     return ends[0], ends[1]
-
-
-def likelihoods(
-    planes: np.ndarray,
-    gaussians: Gaussians,
-    slopes: np.ndarray | None,
-    out: np.ndarray | None = None,
-) -> np.ndarray:
-    """Likelihoods (class, z, y, x) that allow for rims and hot pixels, from `tolerant` classes."""
-    if len(planes) == 1:
-        planes = planes.clip(*_decided_range(gaussians))
-    costs = pixel_costs(planes, gaussians, slopes, out)
-    alive = gaussians.offsets[gaussians.offsets < 1e20]
-    to_likelihoods(costs, alive.max() + len(planes) + _STRAY, _TRUST)
-    return costs

@@ -1,169 +1,151 @@
-"""Uneven light: one smooth field for each channel, shared by all classes.
+"""Estimating uneven light: one smooth field for each channel, shared by all classes.
 
 The field is first drawn from slopes within flat zones, where no difference between classes can
 enter. It is then adjusted to make the histogram of the corrected image as sharp as it can be,
-and kept only if that saves more than its parameters cost. No step needs the classes, so a
-saved model corrects each new image in the same way.
+and kept only if it earns its place. No step needs the classes, so a saved model corrects each
+new image in the same way.
 """
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from ..engine.blocks import block_means, shifted
 from ..engine.moments import as_matrices, class_moments
-from ..engine.sample import Place, Sample, thin
+from ..engine.sample import Sample, thin
+from .light_field import DEGREE, DEPTH_DEGREE, DIMMEST, LightField, gain
 
 f32 = np.float32
-_BLOCK = (1, 4, 4)
-_DEGREE, _DEPTH_DEGREE = 4, 2  # real vignetting is flat in the middle and steep at the corners
+_BLOCK = 4
 _LAG = 2  # blocks between the two ends of a slope
 _MOST, _LEAST = 4096, 256  # blocks or slopes that a field is fitted to
 _LINEAR = 20  # the histogram is linear within this many block deviations, then logarithmic
-_LEAST_GAIN = 0.02  # nats for each block: below it the field is too faint to matter
-_FALSE_SLOPES = 0.02  # nats for each slope: about the sampling error of their cost
-_DIMMEST = 0.1  # of the mean light
-_SMOOTHING = np.exp(-0.5 * (np.arange(-4, 5) / 1.5) ** 2)
+_SMOOTHING = np.exp(-0.5 * (np.arange(-4, 5) / 1.5) ** 2)  # over bins of half a deviation
+_OBJECT, _LEAST_OBJECTS = 4, 16  # block deviations from the level; blocks
+_SEARCHES = [(1, 7), (1 / 5, 5), *[(1 / 10, 3)] * 6]  # the reach and the trials of each round
+
+# What follows is in nats for each block. A polynomial can also sharpen a histogram by imitating
+# the tissue, but it then saves little for its size, or puts slopes where the image has none.
+_HOPELESS, _SETTLED = 0.4, 0.005  # what later rounds may yet save; what a round must save
+_FOR_RANGE = 0.1  # to save for each deviation of the image that the field spans
+_EFFICIENCY = 0.25  # of what the field would save on an empty image
+_FALSE_SLOPES = 0.02  # about the sampling error of the slopes' cost
 
 
-@dataclass(frozen=True, eq=False)
-class Field:
-    """One channel's light.
+class _Layout(NamedTuple):
+    """Where a sample's blocks lie, as flat indices, with the polynomial's terms (term, block)."""
 
-    A pixel that would be `v` under even light is seen as ``level + h + gain * (v - level)``,
-    with ``gain = (1 + contrast * h) * exp(fading * z)``. Here ``h`` is the polynomial with
-    `coefficients` (z, y, x), held within `limits`. A `contrast` of 0 is light that adds, as haze
-    does; 1 / (level - camera offset) is light that multiplies.
-    """
-
-    coefficients: np.ndarray
-    limits: tuple[float, float]
-    level: float
-    contrast: float
-    fading: float
-
-    def height(self, place: Place, shape: tuple[int, ...]) -> np.ndarray:
-        """``h`` on a tile."""
-        z, y, x = place.coordinates(shape)
-        powers = np.arange(_DEGREE + 1)
-        along_z, along_y = z[:, 0] ** powers[: _DEPTH_DEGREE + 1], y[0] ** powers
-        rows = np.einsum("yj,zjk->kzy", along_y, np.tensordot(along_z, self.coefficients, 1))
-        out = np.zeros(shape, f32)
-        for row in rows[::-1, :, :, None].astype(f32):
-            out *= x
-            out += row
-        return out.clip(*self.limits, out=out)
-
-    def correct(self, plane: np.ndarray, place: Place) -> None:
-        """Even out a tile (z, y, x), in place."""
-        height, z = self.height(place, plane.shape), place.coordinates(plane.shape)[0]
-        plane[...] = _corrected(plane - f32(self.level), height, z, self.contrast, self.fading)
-        plane += f32(self.level)
+    powers: np.ndarray
+    blocks: np.ndarray
+    terms: np.ndarray  # less their means, so that a field leaves the overall brightness alone
+    means: np.ndarray
+    z: np.ndarray
+    first: np.ndarray
+    second: np.ndarray
+    changes: np.ndarray  # of the terms, from the first block of a slope to the second
+    price: float  # of the parameters
 
 
-def _corrected(
-    offsets: np.ndarray, height: np.ndarray, z: np.ndarray, contrast: float, fading: float
-) -> np.ndarray:
-    return (offsets - height) / _gain(height, z, contrast, fading)
-
-
-def _gain(height: np.ndarray, z: np.ndarray, contrast: float, fading: float) -> np.ndarray:
-    gain = np.maximum(1 + f32(contrast) * height, f32(_DIMMEST))
-    return gain * np.exp(f32(fading) * z) if fading else gain
-
-
-def estimate(sample: Sample, floor: np.ndarray) -> tuple[Field | None, ...]:
+def estimate(sample: Sample, floor: np.ndarray) -> tuple[LightField | None, ...]:
     """The field of each channel, or None where the light is even."""
-    means = block_means(sample.planes, _BLOCK)
-    known = ~np.isnan(means[-1])
-    if np.count_nonzero(known) < _LEAST:
-        return (None,) * len(means)
-    deep = len(known) > 1
-    powers = np.array(list(np.ndindex(_DEPTH_DEGREE * deep + 1, _DEGREE + 1, _DEGREE + 1)))
-    powers = powers[(powers.sum(1) > 0) & (powers.sum(1) <= _DEGREE)]
+    means = block_means(sample.planes, (1, _BLOCK, _BLOCK))
+    layout = _layout(sample, ~np.isnan(means[-1]))
+    channels = zip(means, floor, strict=True)
+    return tuple(layout and _field(layout, values.ravel(), least) for values, least in channels)
 
-    def terms(index: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        z, y, x = np.unravel_index(index, known.shape)
-        position = np.array(sample.coordinates(z, 4 * y + 1.5, 4 * x + 1.5))
-        table = np.cumprod([np.ones_like(position), *[position] * _DEGREE], axis=0, dtype=f32)
-        return table[powers[:, 0], 0] * table[powers[:, 1], 1] * table[powers[:, 2], 2], position[0]
 
+def _layout(sample: Sample, known: np.ndarray) -> _Layout | None:
     blocks = np.flatnonzero(known)
+    if len(blocks) < _LEAST or len((ends := _slopes(known))[0]) < _LEAST:
+        return None
+    powers = np.array(list(np.ndindex(DEPTH_DEGREE * (len(known) > 1) + 1, DEGREE + 1, DEGREE + 1)))
+    powers = powers[(powers.sum(1) > 0) & (powers.sum(1) <= DEGREE)]
+
+    def terms_at(index: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        z, y, x = np.unravel_index(index, known.shape)
+        middle = (_BLOCK - 1) / 2
+        table = np.ones((DEGREE + 1, 3, len(index)), f32)
+        table[1] = sample.coordinates(z, _BLOCK * y + middle, _BLOCK * x + middle)
+        for power in range(2, DEGREE + 1):
+            table[power] = table[power - 1] * table[1]
+        return table[powers[:, 0], 0] * table[powers[:, 1], 1] * table[powers[:, 2], 2], table[1, 0]
+
+    independent = min(_MOST, len(blocks) / 4)  # neighbouring blocks are alike
+    price = (len(powers) + 2) * np.log(independent) / independent
     blocks = blocks[thin(len(blocks), _MOST)]
-    first, second = _pairs(known)
-    if len(first) < _LEAST:
-        return (None,) * len(means)
-    (design, z), changes = terms(blocks), terms(second)[0] - terms(first)[0]
-    centre = design.mean(1)
-    design -= centre[:, None]
-    independent = min(len(blocks), np.count_nonzero(known) / 4)  # neighbouring blocks are alike
-    price = max(_LEAST_GAIN, (len(design) + 2) * np.log(independent) / independent)
-    fields: list[Field | None] = []
-    for values, least in zip(means.reshape(len(means), -1), floor, strict=True):
-        start, level, noise = _from_slopes(changes, values[first], values[second], least)
-        found = _sharpen(design, z, values[blocks] - f32(level), start, noise, price)
-        steps = (values[second] - values[first]) / f32(noise)
-        # A polynomial can also sharpen the histogram by imitating a few large regions. It then
-        # puts slopes where the image has none.
-        if found is None or _roughness(steps - _heights(found[0], changes) / f32(noise)) > (
-            _roughness(steps) + _FALSE_SLOPES
-        ):
-            fields.append(None)
-            continue
-        weights, height, contrast, fading = found
-        coefficients = np.zeros((_DEPTH_DEGREE + 1, _DEGREE + 1, _DEGREE + 1))
-        coefficients[tuple(powers.T)], coefficients[0, 0, 0] = weights, -weights @ centre
-        margin = 0.2 * np.ptp(height)  # the sample stops short of the corners
-        limits = float(height.min() - margin), float(height.max() + margin)
-        fields.append(Field(coefficients, limits, level, contrast, fading))
-    return tuple(fields)
+    (terms, z), changes = terms_at(blocks), terms_at(ends[1])[0] - terms_at(ends[0])[0]
+    means = terms.mean(1)
+    return _Layout(powers, blocks, terms - means[:, None], means, z, *ends, changes, price)
 
 
-def _roughness(steps: np.ndarray) -> float:
-    """The cost of slopes, in block deviations, under a law whose long tails allow for edges."""
-    return float(np.log1p(steps * steps).mean())
-
-
-def _pairs(known: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _slopes(known: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Flat indices of the two ends of short runs of known blocks, along every axis."""
     firsts, seconds = [], []
     for axis, stride in enumerate(known.strides):
         run, lag = known.copy(), min(_LAG, known.shape[axis] - 1)
+        behind, ahead = shifted(axis)
         for _ in range(lag):
-            behind, ahead = shifted(axis)
             run[behind] &= run[ahead].copy()
             run[(..., -1, *[slice(None)] * (2 - axis))] = False
         index = np.flatnonzero(run) if lag else np.arange(0)
-        index = index[thin(len(index), _MOST // 2)]
-        firsts.append(index)
-        seconds.append(index + lag * stride)
+        firsts.append(index[thin(len(index), _MOST // 2)])
+        seconds.append(firsts[-1] + lag * stride)
     return np.concatenate(firsts), np.concatenate(seconds)
 
 
-def _regress(design: np.ndarray, target: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Weighted least squares, with a faint ridge for terms that a mask leaves undecided."""
-    rows = np.vstack([design, target], dtype=f32)
-    products = as_matrices(class_moments(rows, weights[None].astype(f32))[0])[1:, 1:]
-    normal = products[:-1, :-1]
+def _field(layout: _Layout, values: np.ndarray, floor: float) -> LightField | None:
+    steps = values[layout.second] - values[layout.first]
+    starts, trust, noise = _from_slopes(layout, steps, floor)
+    level = float(np.average(values[layout.first], weights=trust + 1e-9))
+    offsets = values[layout.blocks] - f32(level)
+    start = min(starts, key=lambda w: _Histogram(offsets - _sum(w, layout.terms), noise).cost(1))
+    weights, contrast, fading, saved = _sharpen(layout, offsets, start, noise)
+    height = _sum(weights, layout.terms)
+    for_range = _FOR_RANGE * np.ptp(height) / (offsets.std() + 1e-30)
+    if saved <= max(layout.price, for_range, _EFFICIENCY / 2 * np.log1p(height.var() / noise**2)):
+        return None
+    left = steps - _sum(weights, layout.changes)
+    if np.mean(np.log1p((left / noise) ** 2) - np.log1p((steps / noise) ** 2)) > _FALSE_SLOPES:
+        return None
+    coefficients = np.zeros((DEPTH_DEGREE + 1, DEGREE + 1, DEGREE + 1))
+    coefficients[tuple(layout.powers.T)], coefficients[0, 0, 0] = weights, -weights @ layout.means
+    margin = 0.2 * np.ptp(height)  # the sample stops short of the corners
+    limits = float(height.min() - margin), float(height.max() + margin)
+    return LightField(coefficients, limits, level, contrast, fading)
+
+
+def _products(terms: np.ndarray, target: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The weighted products of the terms and, last, the target."""
+    rows = np.vstack([terms, target], dtype=f32)
+    return as_matrices(class_moments(rows, weights[None].astype(f32))[0])[1:, 1:]
+
+
+def _solve(products: np.ndarray, used: np.ndarray | bool = True) -> np.ndarray:
+    """Least squares in the `used` terms, with a faint ridge for those a mask leaves undecided."""
+    normal = products[:-1, :-1] * used * np.reshape(used, (-1, 1))
     ridge = 1e-5 * normal.trace() / len(normal) + 1e-30
-    return np.linalg.solve(normal + ridge * np.eye(len(normal)), products[-1, :-1])
+    return np.linalg.solve(normal + ridge * np.eye(len(normal)), products[-1, :-1] * used)
 
 
-def _heights(weights: np.ndarray, design: np.ndarray) -> np.ndarray:
-    return np.einsum("t,tn->n", weights.astype(f32), design)
+def _sum(weights: np.ndarray, terms: np.ndarray) -> np.ndarray:
+    return np.einsum("t,tn->n", weights.astype(f32), terms)  # too small to be worth BLAS's threads
 
 
 def _from_slopes(
-    changes: np.ndarray, first: np.ndarray, second: np.ndarray, floor: float
-) -> tuple[np.ndarray, float, float]:
-    """The field whose slopes match the image's, edges ignored; its level; a block's deviation."""
-    steps = residuals = second - first
+    layout: _Layout, steps: np.ndarray, floor: float
+) -> tuple[list[np.ndarray], np.ndarray, float]:
+    """Fields of rising degree that match the slopes; the trust in each slope; a block's deviation.
+
+    Tukey's weights leave out the edges.
+    """
+    residuals = steps
     for _ in range(3):
         spread = max(1.48 * float(np.median(np.abs(residuals))), (floor / 8) ** 0.5)
         trust = np.maximum(0, 1 - (residuals / f32(4 * spread)) ** 2) ** 2
-        weights = _regress(changes, steps, trust)
-        residuals = steps - _heights(weights, changes)
-    return weights, float(np.average(first, weights=trust + 1e-9)), spread / 2**0.5
+        products = _products(layout.changes, steps, trust)
+        residuals = steps - _sum(_solve(products), layout.changes)
+    degrees = layout.powers.sum(1)
+    return [_solve(products, degrees <= most) for most in (1, 2, DEGREE)], trust, spread / 2**0.5
 
 
 class _Histogram:
@@ -177,10 +159,10 @@ class _Histogram:
         self.log_density = np.log(np.convolve(self.counts, _SMOOTHING, "same") + 1)
         self.widths = np.sqrt(1 + scaled * scaled) * f32(noise / 2)
 
-    def cost(self, gain: np.ndarray | float) -> float:
+    def cost(self, gains: np.ndarray | float) -> float:
         """The mean -ln p of a block in the units of the uncorrected image, up to a constant."""
-        stretch = np.log(self.widths * gain).mean(dtype=float)
-        return float(stretch - self.counts @ self.log_density / len(self.bins))
+        stretch = np.log(self.widths * gains).sum(dtype=float)
+        return float(stretch - self.counts @ self.log_density) / len(self.bins)
 
     def pulls(self) -> np.ndarray:
         """How far each block would move, in bins, if its peak were a Gaussian drawn to a point."""
@@ -188,37 +170,58 @@ class _Histogram:
         return scores / (np.mean(scores * scores) + 1e-12)
 
 
+def _cost(
+    offsets: np.ndarray, height: np.ndarray, z: np.ndarray, noise: float, light: tuple[float, float]
+) -> float:
+    gains = gain(height, z, *light)
+    return _Histogram((offsets - height) / gains, noise).cost(gains)
+
+
 def _sharpen(
-    design: np.ndarray,
-    z: np.ndarray,
-    offsets: np.ndarray,
-    weights: np.ndarray,
-    noise: float,
-    price: float,
-) -> tuple[np.ndarray, np.ndarray, float, float] | None:
-    """Weights, heights, contrast and fading of the sharpest histogram, if they are worth it."""
-
-    def cost(contrast: float, fading: float) -> float:
-        gain = _gain(height, z, contrast, fading)
-        return _Histogram((offsets - height) / gain, noise).cost(gain)
-
-    bar = _Histogram(offsets, noise).cost(1) - price
-    contrast = fading = 0.0
-    height = _heights(weights, design)
-    for reach, count in ((1, 7), (1 / 5, 5), (1 / 10, 3)):
-        # Contrast and fading move whole peaks past each other, so they are searched for.
-        steepest = (1 - _DIMMEST) / max(-float(height.min()), 1e-30)
-        around = np.linspace(-reach, reach, count)
-        trials = contrast + steepest * (around / 2 + 0.5 * (reach == 1))
-        contrast = float(min(trials.clip(0, steepest), key=lambda value: cost(value, fading)))
-        if z.any():
-            fading = float(min(fading + 0.6 * around, key=lambda value: cost(contrast, value)))
-        gain = _gain(height, z, contrast, fading)
-        corrected = (offsets - height) / gain
+    layout: _Layout, offsets: np.ndarray, weights: np.ndarray, noise: float
+) -> tuple[np.ndarray, float, float, float]:
+    """The weights, contrast and fading of the sharpest histogram nearby, and what they save."""
+    plain, z = _Histogram(offsets, noise).cost(1), layout.z
+    light, saved, height = (0.0, 0.0), -np.inf, _sum(weights, layout.terms)
+    for reach, count in _SEARCHES:
+        # Only objects can tell the contrast: the background's own unevenness always asks for more.
+        objects = np.flatnonzero(np.abs(offsets - height) > _OBJECT * noise)
+        if len(objects) >= _LEAST_OBJECTS:
+            light = _search(
+                offsets[objects], height[objects], z[objects], noise, light, reach, count
+            )
+        gains = gain(height, z, *light)
+        corrected = (offsets - height) / gains
         histogram = _Histogram(corrected, noise)
-        leverage = (1 + f32(contrast) * corrected) / (gain * histogram.widths)
-        weights = weights - _regress(design * leverage, histogram.pulls(), np.ones(len(z)))
-        height = _heights(weights, design)
-        if cost(contrast, fading) > bar + 5 * price * reach**0.5 + 0.1 * reach:
-            return None
-    return (weights, height, contrast, fading) if cost(contrast, fading) < bar else None
+        leverage = (1 + f32(light[0]) * corrected) / (gains * histogram.widths)
+        weights = weights - _solve(
+            _products(layout.terms * leverage, histogram.pulls(), np.ones(len(z)))
+        )
+        height = _sum(weights, layout.terms)
+        before, saved = saved, plain - _cost(offsets, height, z, noise, light)
+        if saved < layout.price - _HOPELESS * reach or (reach < 1 and saved < before + _SETTLED):
+            break
+    return weights, *light, saved
+
+
+def _search(
+    offsets: np.ndarray,
+    height: np.ndarray,
+    z: np.ndarray,
+    noise: float,
+    light: tuple[float, float],
+    reach: float,
+    count: int,
+) -> tuple[float, float]:
+    """A better contrast and fading. They move whole peaks past each other, so they are tried."""
+
+    def best(trials: list[tuple[float, float]]) -> tuple[float, float]:
+        return min(trials, key=lambda trial: _cost(offsets, height, z, noise, trial))
+
+    steepest = (1 - DIMMEST) / max(float(np.ptp(height)) / 2, -float(height.min()), noise)
+    around = np.linspace(-reach, reach, count)
+    contrasts = light[0] + steepest * (around + (reach == 1)) / 2
+    light = best([(contrast, light[1]) for contrast in contrasts.clip(0, steepest).tolist()])
+    return (
+        best([(light[0], light[1] + 0.6 * step) for step in around.tolist()]) if z.any() else light
+    )

@@ -25,14 +25,20 @@ class Fitted(NamedTuple):
 
 
 def cycle(
-    moments: np.ndarray, step: Step, floor: np.ndarray, limit: int, tolerance: float
+    moments: np.ndarray,
+    step: Step,
+    floor: np.ndarray,
+    limit: int,
+    tolerance: float,
+    objective: float = np.inf,
 ) -> Fitted:
-    """Alternate until the objective moves by at most `tolerance`, or for `limit` steps."""
+    """Alternate until the `objective` moves by at most `tolerance`, or for `limit` steps."""
     history: list[float] = []
     while len(history) < limit:
+        before = objective
         moments, objective = step(Gaussians.from_moments(moments, floor))
         history.append(objective)
-        if len(history) > 1 and abs(history[-2] - objective) <= tolerance:
+        if abs(before - objective) <= tolerance:
             break
     return Fitted(Gaussians.from_moments(moments, floor), moments, history)
 

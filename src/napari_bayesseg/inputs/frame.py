@@ -13,6 +13,8 @@ from ..errors import InputError
 from ..settings import MAX_LABEL
 from .windows import Box, Windows
 
+SMALL = 2**23  # pixels of a frame that may be held in memory whole
+
 
 class Patch(NamedTuple):
     """A box of a frame.
@@ -60,6 +62,10 @@ class Frame:
     def loaded(self, box: Box) -> "Frame":
         """The frame with `box` in memory. Only that box may then be read."""
         return replace(self, arrays={k: a.loaded(self.index, box) for k, a in self.arrays.items()})
+
+    def near(self) -> "Frame":
+        """The frame in memory if it is small: one read then costs less than many little ones."""
+        return self.loaded(self.box) if self.size <= SMALL else self
 
     def read(self, boxes: list[Box]) -> list[Patch]:
         """These boxes."""

@@ -18,80 +18,108 @@ from .common import Data, Fit
 Likelihoods = Callable[[Gaussians], np.ndarray]
 """The sample's likelihoods (class, z, y, x) under some classes."""
 
-# Real regions are smoother than draws from a Potts model with as many boundaries, and labels are
-# best at about this multiple of the beta that matches the boundaries.
-_SMOOTHER = 1.6
-_FIRST_BETA, _MOST_BETA = 1.5, 3.0  # for four neighbours; past the second, corners are rounded off
+# Real regions are smoother than draws from a Potts model with as many boundaries. In a plane,
+# labels are best with this much more than the beta that matches the boundaries. With more
+# neighbours the prior is stiffer by itself, and the addition shrinks.
+_SMOOTHER = 0.6
+_FIRST_BETA, _MOST_BETA = 2.0, 3.0  # for four neighbours; past the second, corners are rounded off
 _MOST_STEPS = 20
-_SETTLED = 3e-4  # of the mean cost of a pixel, in nats
+_SETTLED = 0.02  # deviations that any class may move in the last step
 LEAST_SWEEPS, MOST_SWEEPS = 4, 24
 _STILL = 2e-3  # sweeps stop when two more change fewer than this share of the labels
 
 
 def fit(data: Data, settings: Settings, progress: Progress) -> Fit:
     """The mixture, then its classes refined under the Potts prior."""
+    start = mdl.fit(data, settings, progress.part(0, 0.5))
+    refinement = Refinement(data, start, settings.beta, plain_likelihoods(data))
+    refinement.run(_MOST_STEPS, progress.part(0.5, 1))
+    return refinement.finish()
+
+
+def plain_likelihoods(data: Data) -> Likelihoods:
+    """The Gaussians' densities. The proportions stay out: fed back, they wipe out small classes."""
 
     def likelihoods(gaussians: Gaussians) -> np.ndarray:
         costs = pixel_costs(data.planes, gaussians)
         to_likelihoods(costs)
         return costs
 
-    start = mdl.fit(data, settings, progress.part(0, 0.5))
-    found = refine(data, start, settings.beta, likelihoods, progress.part(0.5, 1))
-    return settle(data, found, likelihoods)[0]
+    return likelihoods
 
 
-def refine(
-    data: Data,
-    start: Fit,
-    beta: float | None,
-    likelihoods: Likelihoods,
-    progress: Progress,
-    weights: np.ndarray | None = None,
-    steps: int = _MOST_STEPS,
-) -> Fit:
-    """EM with beliefs as the weights. `beta` is estimated if None. A class that dies is dropped.
+class Refinement:
+    """EM with beliefs as the weights. Messages are kept from step to step.
 
-    `weights` (z, y, x) say how far each pixel is trusted to show its class.
+    `beta` is estimated if None. `weights` (z, y, x) say how far each pixel shows its class.
     """
-    count = len(start.gaussians.counts)
-    field, gaussians = Field(data.valid, count, data.spacing), start.gaussians
-    degree = 2 * field.couplings.sum()
-    strength = _FIRST_BETA * 4 / degree if beta is None else beta
 
-    def step(current: Gaussians) -> tuple[np.ndarray, float]:
-        nonlocal strength
-        progress(field.sweeps / (2 * steps + 2), "Refining the classes")
-        evidence = likelihoods(current)
-        field.sweep(evidence, strength, 2 if field.sweeps else LEAST_SWEEPS)
-        beliefs = field.beliefs(evidence)
-        if beta is None and count > 1:
-            matched = bethe_beta(field.disagreement(beliefs, strength), count, degree)
-            strength = min(_SMOOTHER * matched, _MOST_BETA * 4 / degree)
-        if weights is not None:
-            beliefs *= weights
-        moments = class_moments(data.planes, beliefs)
-        return moments, float(np.vdot(current.moment_prices(), moments) / moments[:, 0].sum())
+    def __init__(
+        self,
+        data: Data,
+        start: Fit,
+        beta: float | None,
+        likelihoods: Likelihoods,
+        weights: np.ndarray | None = None,
+    ) -> None:
+        self.data, self.likelihoods, self.weights = data, likelihoods, weights
+        self.field = Field(data.valid, len(start.gaussians.counts), data.spacing)
+        self.degree, self.fixed = float(2 * self.field.couplings.sum()), beta is not None
+        guess = start.beta or _FIRST_BETA * (4 / self.degree) ** 1.5
+        self.found = replace(start, beta=guess if beta is None else beta)
+        self.travelled, self.settled = 0.0, False
+        self.moments, _ = self._step(start.gaussians)
 
-    gaussians = cycle(step(gaussians)[0], step, data.floor, steps - 1, _SETTLED).gaussians
-    alive = np.flatnonzero(gaussians.counts >= min(0.5, gaussians.counts.max()))
-    return replace(start, gaussians=gaussians.take(alive), beta=float(strength))
+    def run(self, steps: int, progress: Progress) -> None:
+        """Take at most `steps` more steps."""
 
+        def step(gaussians: Gaussians) -> tuple[np.ndarray, float]:
+            progress(min(1, self.field.sweeps / (2 * steps + 6)), "Refining the classes")
+            return self._step(gaussians)
 
-def settle(data: Data, found: Fit, likelihoods: Likelihoods) -> tuple[Fit, np.ndarray]:
-    """The fit with the number of sweeps that its labels need, and the sample's labels.
+        if not self.settled:
+            cycle(self.moments, step, self.data.floor, steps, _SETTLED, self.travelled)
 
-    One number for every tile keeps the tiles alike, so that no seam shows.
-    """
-    evidence = likelihoods(found.gaussians)
-    field = Field(data.valid, len(evidence), data.spacing)
-    if len(evidence) == 1 or found.beta == 0:
-        return replace(found, sweeps=0), field.labels(evidence)
-    field.sweep(evidence, found.beta, LEAST_SWEEPS)
-    labels = field.labels(evidence)
-    while field.sweeps < MOST_SWEEPS:
-        field.sweep(evidence, found.beta, 2)
-        before, labels = labels, field.labels(evidence)
-        if np.count_nonzero(labels != before) <= _STILL * np.count_nonzero(data.valid):
-            return replace(found, sweeps=field.sweeps - 2), labels
-    return replace(found, sweeps=MOST_SWEEPS), labels
+    def labels(self) -> np.ndarray:
+        """The sample's labels at the last step."""
+        return self.field.labels(self.evidence)
+
+    def finish(self) -> Fit:
+        """The classes that kept pixels, and the number of sweeps that their labels need.
+
+        One number for every tile keeps the tiles alike, so that no seam shows.
+        """
+        gaussians, beta = self.found.gaussians, self.found.beta
+        alive = np.flatnonzero(gaussians.counts >= min(0.5, gaussians.counts.max()))
+        found = replace(self.found, gaussians=gaussians.take(alive), sweeps=0)
+        if len(alive) == 1 or beta == 0:
+            return found
+        field = Field(self.data.valid, len(self.evidence), self.data.spacing)
+        field.sweep(self.evidence, beta, LEAST_SWEEPS)
+        labels, still = field.labels(self.evidence), _STILL * np.count_nonzero(self.data.valid)
+        for sweeps in range(LEAST_SWEEPS, MOST_SWEEPS + 1, 2):
+            field.sweep(self.evidence, beta, 2)
+            before, labels = labels, field.labels(self.evidence)
+            if np.count_nonzero(labels != before) <= still:
+                break
+        return replace(found, sweeps=sweeps)
+
+    def _step(self, gaussians: Gaussians) -> tuple[np.ndarray, float]:
+        """The objective need not improve, so the cycle is told how far the classes have moved."""
+        field, beta, count = self.field, self.found.beta, len(gaussians.counts)
+        self.evidence = self.likelihoods(gaussians)
+        field.sweep(self.evidence, beta, 2 if field.sweeps else LEAST_SWEEPS)
+        beliefs = field.beliefs(self.evidence)
+        if not self.fixed and count > 1:
+            matched = bethe_beta(field.disagreement(beliefs, beta), count, self.degree)
+            share = 4 / self.degree
+            beta = min((1 + _SMOOTHER * share**2) * matched, _MOST_BETA * share)
+        if self.weights is not None:
+            beliefs *= self.weights
+        self.moments = class_moments(self.data.planes, beliefs)
+        fitted = Gaussians.from_moments(self.moments, self.data.floor)
+        gains = ((gaussians.moment_prices() - fitted.moment_prices()) * self.moments).sum(1)
+        shift = np.sqrt(2 * np.max(gains / (fitted.counts + 1), where=fitted.counts > 1, initial=0))
+        self.travelled, self.settled = self.travelled + shift, shift <= _SETTLED
+        self.found = replace(self.found, gaussians=fitted, beta=beta)
+        return self.moments, self.travelled

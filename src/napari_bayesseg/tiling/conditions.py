@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..auto import brightness, padding, shading
+from ..auto.light_field import LightField
 from ..classifier import Classifier
 from ..engine.sample import Sample
 from ..inputs.features import Features
@@ -23,13 +24,13 @@ class Conditions:
     ----------
     fill : (channel,), or None
         The value of the padding.
-    fields : one `shading.Field` or None for each kept channel
+    fields : one `LightField` or None for each kept channel
     response : (2, kept channel), or None
         Gain and offset with which the frame shows the model's classes.
     """
 
     fill: np.ndarray | None = None
-    fields: tuple[shading.Field | None, ...] = ()
+    fields: tuple[LightField | None, ...] = ()
     response: np.ndarray | None = None
 
     def planes(self, features: Features, patch: Patch) -> np.ndarray:

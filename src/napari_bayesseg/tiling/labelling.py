@@ -10,7 +10,6 @@ from ..auto.foreground import find_foreground
 from ..classifier import Classifier
 from ..engine.blocks import enlarge
 from ..engine.costs import mix, pixel_costs, to_likelihoods
-from ..engine.gaussians import Gaussians
 from ..engine.moments import label_moments
 from ..engine.potts import Field, scratch
 from ..inputs.frame import Frame, Patch, as_labels
@@ -19,8 +18,6 @@ from ..methods import descent
 from ..methods.scribbles import pin
 from .conditions import Conditions
 from .grid import Shape, extent, grow, within
-
-_FAR = 2.0  # normal deviates: past the contour that holds about 98% of a class, a pixel strays
 
 
 def margin(classifier: Classifier, frame: Frame) -> Shape:
@@ -104,12 +101,6 @@ class Labeller:
                 out[:, channel] = np.nan_to_num(np.c_[count, centre + mean, squares - total * mean])
         return out
 
-    def strays(self, box: Box) -> np.ndarray:
-        """For each component, its pixels and how many of them lie far from it: (2, component)."""
-        patch, inner, components = self._components(box)
-        planes = self._planes(patch)[:, *inner]
-        return count_strays(planes, self.classifier.deciding, components[inner])
-
     def _read(self, box: Box, reach: Shape) -> tuple[Patch, Box]:
         outer = grow(box, reach, self.frame.shape)
         return self.frame.read([outer])[0], within(box, outer)
@@ -147,8 +138,8 @@ class Labeller:
         model, planes, spacing = self.classifier, self._planes(patch), self.frame.spacing
         likelihoods = scratch("likelihoods", (len(model.components), *planes.shape[1:]))
         if model.settings.method == "auto":
-            slopes = rims.slopes(planes, model.blur, model.grain, spacing)
-            rims.likelihoods(planes, model.deciding, slopes, likelihoods)
+            edges = rims.Edges(planes, model.blur, model.grain, spacing)
+            edges.likelihoods(model.deciding, likelihoods)
         else:
             to_likelihoods(pixel_costs(planes, model.deciding, out=likelihoods))
         if patch.known is not None:
@@ -169,14 +160,3 @@ class Labeller:
         if patch.known is not None:
             np.copyto(labels, patch.known, where=np.isin(patch.known, in_order))
         return labels if patch.valid is None else labels * patch.valid
-
-
-def count_strays(planes: np.ndarray, gaussians: Gaussians, components: np.ndarray) -> np.ndarray:
-    """For each component, its pixels and how many of them lie far from it: (2, component)."""
-    n_channels = gaussians.whiteners.shape[1]
-    limits = gaussians.offsets + (n_channels + _FAR * np.sqrt(2 * n_channels)) / 2
-    costs, found = pixel_costs(planes, gaussians), np.zeros((2, len(limits)))
-    for k, limit in enumerate(limits.astype(np.float32)):
-        own = components == k
-        found[:, k] = np.count_nonzero(own), np.count_nonzero(own & (costs[k] > limit))
-    return found

@@ -1,15 +1,21 @@
 """How well a model suits a frame, judged on a sample, and what the user should be told."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from ..classifier import Classifier
+from ..engine.costs import cheapest, mix, pixel_costs
+from ..engine.sample import Sample, thin
 from ..inputs.source import Source
-from ..inputs.windows import Box
-from .grid import divide, tile_shape
+from ..methods.descent import with_terms
+from .conditions import frame_sample, lay_out
 from .labelling import Labeller
-from .sampling import SURVEY, masked_boxes, sample_boxes
+from .sampling import masked_boxes, sample_boxes
 
+_PIXELS = 16384
+_FAR = 2.0  # deviations of chi-squared: past a contour that holds 95% of a class, a pixel strays
 DOUBTFUL = 0.3
 _SMALLEST = 0.02  # of the pixels: a smaller class counts for less, since a few specks can fill it
 
@@ -25,37 +31,48 @@ class Check(NamedTuple):
 
 def check(labeller: Labeller) -> Check:
     """The misfit is the share of the worst class that strays, beyond what strayed in the fit."""
-    labeller, boxes = _sampled(labeller)
-    pixels, strays = sum((labeller.strays(box) for box in boxes), np.zeros((2, 1)))
-    usual = np.array([component.strays for component in labeller.classifier.components])
+    classifier, conditions = labeller.classifier, labeller.conditions
+    patches = frame_sample(labeller.frame.near())
+    sample = lay_out([conditions.planes(classifier.features, patch) for patch in patches], patches)
+    if classifier.mixing_matrix is not None:
+        sample.planes = mix(sample.planes, classifier.mixing_matrix)
+    pixels, strays = count_strays(sample, classifier)
+    usual = np.array([component.strays for component in classifier.components])
     excess = (strays - usual * pixels) / np.maximum(pixels, _SMALLEST * pixels.sum() + 1)
-    size = sum(np.prod([side.stop - side.start for side in box]) for box in boxes)
-    response = labeller.conditions.response
+    size = sum(patch.raw[0].size for patch in patches)
     return Check(
         float(np.clip(excess / (1.001 - usual), 0, 1).max()),
-        float(1 - pixels.sum() / size),
-        labeller.conditions.fill is not None,
-        None if response is None else float(response[0].mean()),
+        float(1 - np.count_nonzero(~np.isnan(sample.planes[0])) / size),
+        conditions.fill is not None,
+        None if conditions.response is None else float(conditions.response[0].mean()),
     )
+
+
+def count_strays(sample: Sample, classifier: Classifier) -> tuple[np.ndarray, np.ndarray]:
+    """For each component, the pixels that it fits best, and how many of those lie far from it."""
+    index = np.flatnonzero(~np.isnan(sample.planes[0]))
+    at = np.unravel_index(index[thin(len(index), _PIXELS)], sample.shape)
+    values, gaussians = sample.planes[:, *at], classifier.deciding
+    if not values.size:
+        return np.zeros(len(gaussians.offsets)), np.zeros(len(gaussians.offsets))
+    limit = (len(values) + _FAR * np.sqrt(2 * len(values))) / 2
+    if classifier.n_terms:
+        z, y, x = sample.coordinates(*at)
+        values = with_terms(values, z, y, x, classifier.n_terms)
+    costs = pixel_costs(values, gaussians)
+    best = cheapest(costs)
+    far = costs.min(0) > gaussians.offsets[best] + limit
+    return np.bincount(best, None, len(costs)), np.bincount(best, far, len(costs))
 
 
 def sampled_pixels(labeller: Labeller, channel: int) -> tuple[np.ndarray, np.ndarray]:
     """Raw values of one channel and their labels, for a sample of the frame."""
-    labeller, boxes = _sampled(labeller)
-    labels = np.concatenate([labeller.labels(box).ravel() for box in boxes])
-    values = np.concatenate([patch.raw[channel].ravel() for patch in labeller.frame.read(boxes)])
+    frame = labeller.frame.near()
+    boxes = masked_boxes(frame, sample_boxes(frame))
+    labels = np.concatenate([replace(labeller, frame=frame).labels(box).ravel() for box in boxes])
+    values = np.concatenate([patch.raw[channel].ravel() for patch in frame.read(boxes)])
     counted = (labels > 0) & np.isfinite(values)
     return values[counted], labels[counted]
-
-
-def _sampled(labeller: Labeller) -> tuple[Labeller, list[Box]]:
-    frame = labeller.frame
-    boxes = masked_boxes(frame, sample_boxes(frame))
-    if boxes == [frame.box]:
-        boxes = divide(frame.box, tile_shape(frame.shape))
-    if frame.size <= SURVEY:
-        labeller = Labeller(labeller.classifier, frame.loaded(frame.box), labeller.conditions)
-    return labeller, boxes
 
 
 def notes(checks: list[Check], source: Source, left_out: float | None) -> list[str]:

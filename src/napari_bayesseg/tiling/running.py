@@ -11,14 +11,13 @@ import numpy as np
 from ..classifier import Classifier
 from ..engine.threads import serial, thread_map
 from ..errors import require_memory
-from ..inputs.frame import Frame
+from ..inputs.frame import SMALL, Frame
 from ..inputs.source import Source
 from ..inputs.windows import Box, holding
 from ..progress import Progress
 from .conditions import Conditions, observe
 from .grid import Shape, chunk_shape, cuts, divide, extent, grow, tile_shape, within
 from .labelling import Labeller, margin, scales_margin
-from .sampling import SURVEY
 
 
 @dataclass(frozen=True)
@@ -48,8 +47,7 @@ class Run:
         """The labeller of one frame."""
         frame = self._frame(index)
         if index not in self.seen:
-            near = frame.loaded(frame.box) if frame.size <= SURVEY else frame
-            self.seen[index] = observe(near, self.classifier)
+            self.seen[index] = observe(frame.near(), self.classifier)
         return _labeller(self.classifier, frame, self.seen[index])
 
     def array(self, product: Product, progress: Progress) -> Any:
@@ -101,7 +99,7 @@ class Run:
         frame = labellers[0].frame
         if not product.whole:
             boxes = divide(frame.box, tile_shape(frame.shape))
-        elif frame.size > SURVEY:
+        elif frame.size > SMALL:
             boxes = list(itertools.product(*self._chunks(self._margin(product))))
         else:
             boxes = [frame.box]
@@ -132,7 +130,7 @@ class Run:
 
         frame, n_frames, reach = self._frame(0), self.source.n_frames, self._margin(product)
         # A small frame of a series is one task, which finds its own conditions.
-        alone = n_frames > 1 and frame.size <= SURVEY
+        alone = n_frames > 1 and frame.size <= SMALL
         sides = [[side] for side in frame.box] if alone else self._chunks(reach)
         seen = {} if alone else {t: self.labeller(t).conditions for t in range(n_frames)}
         chunks = [tuple(side.stop - side.start for side in axis) for axis in sides]
