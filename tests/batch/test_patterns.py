@@ -16,7 +16,9 @@ from napari_bayesseg.batch.patterns import NamePattern
         ("*_{well}f{field}d*", "AS_091_050_D03f00d0.tif", {"well": "D03", "field": "00"}),
         ("{well}_*", "A01_s2_w1.png", {"well": "A01"}),
         ("{plate}/{well} (*)", "data/p 1/é+ (2).tif", {"plate": "p 1", "well": "é+"}),
+        ("[{well}]?", "[A01]?.tif", {"well": "A01"}),
         ("{well}_s{field}", "overview.tif", None),
+        ("{a}" + "_*" * 9 + "x", "_" * 240 + ".tif", None),
     ],
 )
 def test_names_become_columns(pattern, name, columns):

@@ -106,6 +106,17 @@ def test_the_demo_writes_files_where_there_is_no_display(tmp_path, monkeypatch):
     assert list(pd.read_csv(written[0])["pixels"]) == list(np.bincount(labels.ravel())[1:])
 
 
+def test_the_demo_opens_napari_where_there_is_a_display(tmp_path, monkeypatch):
+    calls = []
+    monkeypatch.setenv("WAYLAND_DISPLAY", "a screen")
+    monkeypatch.setattr(
+        "napari_bayesseg.widgets.console.open_demo", lambda s: calls.append(s.image.name)
+    )
+    monkeypatch.setattr("napari.run", lambda: calls.append("run"))
+    assert bayesseg("demo").exit_code == 0
+    assert calls == ["immunohistochemistry", "run"] and not (tmp_path / "bayesseg-demo").exists()
+
+
 def run_until(out, count, *arguments):
     """Start the command, and return when it has finished `count` images."""
     process = subprocess.Popen([*COMMAND, *map(str, arguments)], stderr=subprocess.PIPE, text=True)

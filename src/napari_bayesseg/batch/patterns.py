@@ -1,7 +1,9 @@
 """Turning parts of a file's name into columns."""
 
+import glob
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from ..errors import InputError
@@ -25,17 +27,26 @@ class NamePattern:
         if fault := _fault(literals, gaps, self.columns, reserved):
             raise InputError(f"The pattern {text!r} {fault}. Write one {_EXAMPLE}.")
         self._depth = "".join(literals).count("/")
-        holes = ["([^/]+?)" if gap.startswith("{") else "[^/]*" for gap in gaps]
-        pieces = (re.escape(text) + hole for text, hole in zip(literals, [*holes, ""], strict=True))
-        self._expression = re.compile("".join(pieces))
+        self._expression = re.compile(_joined(parts, re.escape, "([^/]+?)", "[^/]*"))
+        self._glob = _joined(parts, glob.escape, "?*", "*")
 
     def match(self, path: Path) -> dict[str, str] | None:
         """The text of each column. The pattern may leave out the suffix, or spell it."""
         folders = path.parts[-1 - self._depth : -1]
         for name in (stem(path), path.name):
-            if found := self._expression.fullmatch("/".join([*folders, name])):
+            text = "/".join([*folders, name])
+            # A glob fails at once, where the expression would try every way to share the name out.
+            if fnmatchcase(text, self._glob) and (found := self._expression.fullmatch(text)):
                 return dict(zip(self.columns, found.groups(), strict=True))
         return None
+
+
+def _joined(parts: list[str], escape: Callable[[str], str], field: str, star: str) -> str:
+    """The pattern in another syntax. Its parts are text and gaps in turn."""
+    return "".join(
+        (field if part.startswith("{") else star) if i % 2 else escape(part)
+        for i, part in enumerate(parts)
+    )
 
 
 def _fault(

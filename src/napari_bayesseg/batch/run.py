@@ -60,7 +60,8 @@ def run_batch(
     scheduler : str, optional
         The address of a dask scheduler. By default the active ``Client`` is used, if there is one.
     workers : int, optional
-        Start a cluster of this many processes on this machine.
+        Start a cluster of this many processes on this machine. A script that does so needs
+        ``if __name__ == "__main__":``.
     progress : callable, optional
         Called with the fraction done and the stage. Returning False raises `Cancelled`.
     **options
