@@ -2,11 +2,11 @@
 
     python benchmarks/batch_overhead.py
 
-The batch also writes its tables, a thumbnail for each image, and the report.
+The plain loop writes labels and tables. The full loop also checks each image against the model and
+writes its thumbnail, as the batch does.
 """
 
 import argparse
-import statistics
 import tempfile
 import time
 from pathlib import Path
@@ -16,6 +16,7 @@ import tifffile
 
 import napari_bayesseg as bs
 from napari_bayesseg import samples
+from napari_bayesseg.files.overlay import write_overlay
 
 
 def write_images(folder, count, side):
@@ -27,9 +28,9 @@ def write_images(folder, count, side):
     return sorted(folder.iterdir())
 
 
-def one_by_one(paths, out, model, objects):
+def plain_loop(paths, out, model, objects, full=False):
     for path in paths:
-        image = bs.read_image(path)
+        image, found = bs.read_image(path), None
         result = model.segment(image)
         bs.write_labels(result, out / f"{path.stem}_labels.ome.tif")
         bs.write_table(result.classes, out / f"{path.stem}_classes.csv")
@@ -37,6 +38,13 @@ def one_by_one(paths, out, model, objects):
             found = bs.label_objects(result)
             bs.write_labels(found, out / f"{path.stem}_objects.ome.tif")
             bs.write_table(bs.measure_objects(found, image), out / f"{path.stem}_objects.csv")
+        if full:
+            result.compute("notes")
+            write_overlay(out / f"{path.stem}.jpg", image, result.labels, model.classes, found, 256)
+
+
+def full_loop(paths, out, model, objects):
+    plain_loop(paths, out, model, objects, full=True)
 
 
 def as_a_batch(paths, out, model, objects):
@@ -55,7 +63,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--repeats", type=int, default=3)
     repeats = parser.parse_args().repeats
-    print("| Images | Objects | One by one, s | Batch, s | Ratio |\n|---|---|---|---|---|")
+    print("| Images | Objects | Batch, s | Against the full loop | Against the plain loop |")
+    print("|---" * 5 + "|")
     for count, side in ((96, 256), (48, 1024), (12, 2048)):
         with tempfile.TemporaryDirectory() as folder:
             paths = write_images(Path(folder, "images"), count, side)
@@ -63,13 +72,18 @@ def main():
             for objects in (False, True):
                 seconds(as_a_batch, paths[:2], model, objects)
                 rounds = [
-                    [seconds(job, paths, model, objects) for job in (one_by_one, as_a_batch)]
+                    [
+                        seconds(job, paths, model, objects)
+                        for job in (plain_loop, full_loop, as_a_batch)
+                    ]
                     for _ in range(repeats)
                 ]
-                alone, batch = map(statistics.median, zip(*rounds, strict=True))
+                plain, full, batch = map(min, zip(*rounds, strict=True))
                 cells = (f"{count} of {side} x {side}", "yes" if objects else "no")
                 print(
-                    "|", " | ".join(cells), f"| {alone:.2f} | {batch:.2f} | {batch / alone:.2f} |"
+                    "|",
+                    " | ".join(cells),
+                    f"| {batch:.2f} | {batch / full:.2f} | {batch / plain:.2f} |",
                 )
 
 

@@ -39,15 +39,20 @@ def write_overlay(
     lengths = np.array([labels.shape[axes.index(axis)] for axis in "YX"])
     shape = np.maximum(1, lengths * side // lengths.max())
     plain = _colours(_middle_plane(image.data, image.axes, shape), "S" in image.axes)
-    palette = np.zeros((256, 3), np.float32)
+    palette = np.zeros((256, 3), np.uint8)
     for info in classes:
         palette[info.label] = list(bytes.fromhex(info.colour[1:]))
-    tinted = (1 - _TINT) * plain + _TINT * palette[_middle_plane(labels, axes, shape)[..., 0]]
+    painted = PIL.Image.fromarray(_middle_plane(labels, axes, shape)[..., 0])
+    painted.putpalette(palette.tobytes())
+    tinted = PIL.Image.blend(plain, painted.convert("RGB"), _TINT)
     if objects is not None:
-        tinted[_outlines(_middle_plane(objects, axes, shape)[..., 0])] = 255
-    picture = np.hstack([plain, np.full((shape[0], _GAP, 3), 128, np.float32), tinted])
+        outlines = _outlines(_middle_plane(objects, axes, shape)[..., 0])
+        tinted.paste("white", mask=PIL.Image.fromarray(outlines))
+    picture = PIL.Image.new("RGB", (2 * plain.width + _GAP, plain.height), "grey")
+    picture.paste(plain)
+    picture.paste(tinted, (plain.width + _GAP, 0))
     with atomic_write(path) as partial:
-        PIL.Image.fromarray(picture.astype(np.uint8)).save(partial, quality=88)
+        picture.save(partial, quality=88)
 
 
 def _middle_plane(data: Any, axes: str, shape: np.ndarray) -> np.ndarray:
@@ -58,27 +63,30 @@ def _middle_plane(data: Any, axes: str, shape: np.ndarray) -> np.ndarray:
     step = max(1, data.shape[0] // (2 * shape[0]))
     plane = np.asarray(data[::step, ::step])
     rows, columns = (np.arange(n) * have // n for n, have in zip(shape, plane.shape, strict=False))
-    return plane[rows][:, columns].reshape(*shape, -1)
+    return plane.take(rows, 0).take(columns, 1).reshape(*shape, -1)
 
 
-def _colours(plane: np.ndarray, is_rgb: bool) -> np.ndarray:
-    """RGB from 0 to 255. Stains keep their hues; channels are each stretched and added."""
-    if is_rgb and plane.dtype == np.uint8 and plane.shape[-1] >= 3:
-        return plane[..., :3].astype(np.float32)
-    if is_rgb and plane.shape[-1] >= 3:
-        return _stretched(plane[..., :3])
-    channels = np.stack([_stretched(plane[..., c]) for c in range(plane.shape[-1])], axis=-1)
-    if plane.shape[-1] == 1:
-        return channels.repeat(3, axis=-1)
-    return (channels @ np.resize(_CHANNEL_COLOURS, (plane.shape[-1], 3))).clip(0, 255)
+def _colours(plane: np.ndarray, is_rgb: bool) -> PIL.Image.Image:
+    """Stains keep their hues. Channels are each stretched, and then added."""
+    count = plane.shape[-1]
+    if count == 1:
+        shown = _stretched(plane[..., 0])
+    elif is_rgb and count >= 3:
+        shown = plane[..., :3] if plane.dtype == np.uint8 else _stretched(plane[..., :3])
+    else:
+        channels = np.stack([_stretched(plane[..., c]) for c in range(count)], axis=-1)
+        shown = (channels @ np.resize(_CHANNEL_COLOURS, (count, 3))).clip(0, 255)
+    return PIL.Image.fromarray(shown.astype(np.uint8)).convert("RGB")
 
 
 def _stretched(values: np.ndarray) -> np.ndarray:
-    values = values.astype(np.float64)
-    finite = np.sort(values[np.isfinite(values)])
+    """From 0 to 255, with NaN as 0."""
+    sample = values[::2, ::2]
+    finite = np.sort(sample[np.isfinite(sample)]).astype(float)
     low, high = finite[np.multiply(_CONTRAST, finite.size).astype(int)] if finite.size else (0, 0)
-    scaled = (values - low) * (255 / (high - low or 1))
-    return np.fmin(np.fmax(scaled, 0), 255).astype(np.float32)
+    scaled = np.subtract(values, low, dtype=float)
+    scaled *= 255 / (high - low or 1)
+    return np.fmin(np.fmax(scaled, 0, out=scaled), 255, out=scaled)
 
 
 def _outlines(objects: np.ndarray) -> np.ndarray:
