@@ -157,9 +157,8 @@ def test_confocal_stack(make_napari_viewer, qtbot, tmp_path):
     tifffile.imwrite(tmp_path / "a.tif", pixels, imagej=True, resolution=(5, 5), metadata=metadata)
 
     first, second = viewer.open(tmp_path / "a.tif", plugin="napari-bayesseg")
+    viewer.layers.selection = {first, second}
     widget = dock(viewer)
-    widget.source.image.value = first
-    widget.source.channels.ticked = [second]
     assert widget.source.summary.text() == "Z, Y, X; pixels of 1 x 0.2 x 0.2 µm; 2 of 2 channels."
     click(widget, "Run")
     click(widget, "Cancel")
@@ -175,7 +174,7 @@ def test_confocal_stack(make_napari_viewer, qtbot, tmp_path):
     objects = dock(viewer, "Objects")
     run(qtbot, objects)
     table = objects.found.table.sort_values("centroid_z")
-    volumes, raw = table["volume_um3"].to_numpy(), table.filter(like="mean_").to_numpy()
+    volumes, raw = table["volume_um3"].to_numpy(), table[f"mean_{first.name}"].to_numpy()
     assert len(volumes) == 12
     assert volumes[-4:].mean() == pytest.approx(volumes[:4].mean(), rel=0.1)
     assert raw[-4:].mean() < 0.8 * raw[:4].mean()

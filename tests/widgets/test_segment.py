@@ -248,6 +248,14 @@ def test_a_pyramid_gives_a_lazy_pyramid_from_the_chosen_level(viewer, qtbot):
     assert np.mean(labels.data[1].compute() == truth[::4, ::4]) > 0.99
     assert np.allclose(labels.data_to_world((-0.5, -0.5)), image.data_to_world((-0.5, -0.5)))
     assert widget.results.classes.table.table["area_um2"].sum() == pytest.approx(288 * 384)
+    run(qtbot, widget)
+    assert len(viewer.layers) == 5
+    objects = dock(viewer, "Objects")
+    objects.classes.ticked = [2]
+    objects.settings["split_touching"].value = False
+    run(qtbot, objects)
+    assert objects.layer.level_shapes.tolist() == labels.level_shapes.tolist()
+    assert objects.found.table["area_um2"].tolist() == pytest.approx([288 * 128], rel=0.01)
     assert get_settings().experimental.async_
     viewer.layers.clear()
     assert not get_settings().experimental.async_

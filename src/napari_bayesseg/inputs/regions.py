@@ -94,7 +94,7 @@ def _labels_sampler(layer: Any, image: Image) -> tuple[Sampler, np.ndarray, Any]
     elif isinstance(data, np.ndarray):
         data = data.copy()  # later painting must not change a lazy result
     matrix[np.abs(matrix) < NEGLIGIBLE] = 0
-    varies = matrix[:, :-1].any(axis=0)
+    varies = np.abs(matrix[:, :-1]).max(axis=0) > 0
     return partial(_sample_labels, data, matrix), varies, data.dtype
 
 

@@ -11,6 +11,8 @@ from qtpy.QtWidgets import QFileDialog, QLabel, QListWidget, QListWidgetItem, QP
 
 ROW_SPACING = 3
 MOST_LIST_ROWS = 5
+# How much wider a label is once napari has given it its font and padding.
+LABEL_GROWTH = 1.25
 # napari's theme draws an empty tick box in a list almost in the colour of the list.
 TICK_STYLE = "QAbstractItemView::indicator:unchecked { border: 1px solid #8c929b; margin: 1px; }"
 PROBLEM_STYLE = "color: #e8705f"  # readable on napari's dark and light themes
@@ -48,7 +50,14 @@ def entry(label: str, help: str, placeholder: str = "") -> LineEdit:
 
 def column(*controls: Any) -> Container:
     """Controls one above the other, beside their labels."""
-    return _box(controls, layout="vertical")
+    box = _box(controls, layout="vertical")
+    # magicgui lines the labels up too, but napari's style sheet overrides that.
+    labels = box.native.findChildren(QLabel)
+    width = max((label.sizeHint().width() for label in labels), default=0)
+    width = round(LABEL_GROWTH * width)
+    for label in labels:
+        label.setStyleSheet(f"min-width: {width}px")
+    return box
 
 
 def row(*controls: Any, label: str = "") -> Container:
@@ -65,8 +74,7 @@ def stacked(*parts: Any) -> Container:
 
 
 def _box(controls: Sequence[Any], **keywords: Any) -> Container:
-    box = Container(**keywords)
-    box.extend(controls)  # unlike the constructor, this lines the labels up
+    box = Container(widgets=controls, **keywords)
     box.margins = (0, 0, 0, 0)
     box.native.layout().setSpacing(ROW_SPACING)
     return box

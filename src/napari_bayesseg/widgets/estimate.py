@@ -5,23 +5,27 @@ import math
 import psutil
 
 from ..engine.threads import thread_count
+from ..inputs.image import Image
 
 # Smaller images are done before a forecast could be read.
 LARGE_PIXELS = 2**24
 # Processor time for the labels, scales and class table: a part for each pixel, and one for each
-# channel of it. From benchmarks/viewer.py, so only a guide on other machines.
-PIXEL_SECONDS = 60e-9
-CHANNEL_SECONDS = 15e-9
+# channel of it. Fitted to runs on the samples on one machine, so only a guide on others.
+PIXEL_SECONDS = 50e-9
+CHANNEL_SECONDS = 5e-9
+# A voxel has more neighbours, and a tile of them more margin.
+VOLUME_FACTOR = 2
 # The labels, the layer's copy of them, three scales, and working space.
 BYTES_PER_PIXEL = 8
 
 
-def forecast(label_shape: tuple[int, ...], n_channels: int, lazy: bool) -> str:
+def forecast(image: Image, n_channels: int, lazy: bool) -> str:
     """One sentence on what Run will cost, or nothing for a small image."""
-    pixels = math.prod(label_shape)
+    pixels = math.prod(image.label_shape)
     if pixels < LARGE_PIXELS:
         return ""
     seconds = pixels * (PIXEL_SECONDS + n_channels * CHANNEL_SECONDS) / thread_count()
+    seconds *= VOLUME_FACTOR if "Z" in image.axes else 1
     size = f"{pixels / 1e6:,.0f} million pixels"
     if lazy:
         return f"{size}, labelled as you look. Measuring all takes about {duration(seconds)}."

@@ -42,7 +42,8 @@ class LayerChoice(ComboBox):
             return
         with self.changed.blocked():
             self.native.clear()
-            self.choices = offered
+            for name, layer in offered:  # during a renaming, two may have the same name
+                self.native.addItem(name, layer)
             if before in [layer for _, layer in offered]:
                 self.value = before
         if self.value is not before:

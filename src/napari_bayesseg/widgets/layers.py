@@ -90,8 +90,8 @@ def put_all(
             viewer.layers.remove(layer)
             yield
     for overlay in overlays:
-        yield
         put(viewer, image, overlay, about)
+        yield
 
 
 def put(
@@ -114,8 +114,10 @@ def put(
         _made[layer] = record
         viewer.layers.append(layer)
     else:
-        before, _made[layer] = _made.pop(layer), record
+        before = _made.pop(layer)
+        _made[layer] = record
         _update(layer, before, record, keywords)
+    record.shown = layer.data_raw  # napari wraps a pyramid
     if hasattr(levels[0], "dask"):
         _lazy.layers.add(layer)
     return layer

@@ -48,6 +48,7 @@ class ObjectsWidget(Panel):
         self.found: Found | None = None
         self.layer: Any = None
         self._frame = 0
+        self._watched: Any = None
         self.labels_choice = LayerChoice(
             self, _is_mask, "Labels", "A result of Segment, or any other Labels layer.", False
         )
@@ -136,11 +137,10 @@ class ObjectsWidget(Panel):
         self.follow(events.inserted, self._on_inserted)
         self.follow(events.removed, self._offer_channels)
         self.follow(self.viewer.dims.events.point, self._on_slider)
-        self._watched: Any = None
-        results = [layer for layer in self.labels_choice.choices if made(layer) is not None]
-        active = self.viewer.layers.selection.active
-        if choice := ([active] if active in self.labels_choice.choices else results):
-            self.labels_choice.value = choice[-1]
+        # A result comes before a selected layer that is not one, which is likely to be scribbles.
+        selected = self.viewer.layers.selection
+        if layers := self.labels_choice.layers[::-1]:
+            self.labels_choice.value = max(layers, key=lambda x: (bool(made(x)), x in selected))
         self._on_image()
         self._on_labels()
 

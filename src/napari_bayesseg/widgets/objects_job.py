@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..files.blocks import compute_blocks
 from ..inputs.channels import stack_channels
 from ..inputs.image import Image
 from ..inputs.layers import image_from_layer
@@ -21,6 +22,8 @@ from .overlays import Overlay, paintable
 from .request import Source
 
 OPACITY = 0.6
+# Lazy objects are slow to find again at every pan, so up to a gigabyte of them stays in memory.
+KEPT_PIXELS = 2**28
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,12 +61,14 @@ class ObjectRequest:
     def run(self, progress: Progress) -> tuple[Found, Overlay]:
         """Find and measure the objects."""
         image = self._measured_image()
-        options = {**asdict(self.settings), "progress": progress.part(0, 0.7)}
+        options = {**asdict(self.settings), "progress": progress.part(0, 0.5)}
         if self.result is not None and self.painted is None:
             labels = label_objects(self.result, classes=self.classes, **options)
         else:
             mask, axes = self._mask(image), image.label_axes
             labels = label_objects(mask, axes=axes, spacing=image.spacing, **options)
+        if not isinstance(labels, np.ndarray) and labels.size <= KEPT_PIXELS:
+            (labels,) = compute_blocks([labels], progress.part(0.5, 0.7), "Numbering the objects")
         table = measure_objects(labels, image, progress=progress.part(0.7, 1))
         # napari compiles code, on the GUI thread, to draw anything wider than 16 bits.
         if table.empty or table["label"].max() <= np.iinfo(np.uint16).max:

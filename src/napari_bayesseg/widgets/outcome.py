@@ -154,8 +154,10 @@ def with_coarser_levels(result: Segmentation) -> list[Segmentation]:
     return results
 
 
-def with_choice(scores: pd.DataFrame, n_classes: int) -> pd.DataFrame:
-    """A whole score table, marked for the count that the user chose from it."""
-    chosen = scores["n_classes"] == n_classes
+def with_choice(whole: pd.DataFrame, fixed: pd.DataFrame) -> pd.DataFrame:
+    """A whole score table, marked for the count that was then fixed, whose own table is `fixed`."""
+    added = fixed[~fixed["n_classes"].isin(whole["n_classes"])]
+    scores = pd.concat([whole, added]).sort_values("n_classes", ignore_index=True)
+    chosen = scores["n_classes"].isin(fixed["n_classes"][fixed["chosen"]])
     reason = scores["reason"].where(scores["reason"] != YOUR_CHOICE, "")
     return scores.assign(chosen=chosen, reason=reason.where(~chosen, YOUR_CHOICE))

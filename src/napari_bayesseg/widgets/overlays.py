@@ -56,7 +56,7 @@ class Overlay:
 def paintable(group: str, image: Image, levels: list[Any], style: dict[str, Any]) -> Overlay:
     """A Labels layer with pixels of its own, so that painting leaves the result as it was."""
     name, original = f"{image.name} {group}", levels[0]
-    if not isinstance(original, np.ndarray):
+    if len(levels) > 1 or not isinstance(original, np.ndarray):
         return Overlay(group, 0, name, "labels", levels, style)
     return Overlay(group, 0, name, "labels", [original.copy()], style, original=original)
 
@@ -119,12 +119,15 @@ def _probabilities(image: Image, result: Segmentation, levels: Levels) -> Iterat
     every = levels(lambda result: result.probabilities)
     for row, info in enumerate(result.model.classes):
         name = f"{image.name} probability of {info.name}"
-        style = {"colormap": info.colour, "contrast_limits": (0, 1), "blending": "additive"}
+        # The first hides the image, so that the rest add up to a blend of the classes' colours.
+        blending = "additive" if row else "translucent_no_depth"
+        style = {"colormap": info.colour, "contrast_limits": (0, 1), "blending": blending}
         yield Overlay("probabilities", row, name, "image", [level[row] for level in every], style)
 
 
 def _uncertainty(image: Image, result: Segmentation, levels: Levels) -> Iterator[Overlay]:
-    style = {"colormap": "magma", "contrast_limits": (0, 1), "blending": "additive"}
+    # A toss-up between two classes is 0.5.
+    style = {"colormap": "magma", "contrast_limits": (0, 0.5), "opacity": 1 - OPACITY / 2}
     data = levels(lambda result: result.uncertainty)
     yield Overlay("uncertainty", 0, f"{image.name} uncertainty", "image", data, style)
 

@@ -62,8 +62,8 @@ class Results:
         """The layers on request that are ticked."""
         return {name for name, box in self.extras.items() if box.value}
 
-    def show(self, outcome: Outcome | None) -> Iterator[None]:
-        """Show an outcome, or nothing, yielding between the steps."""
+    def show(self, outcome: Outcome | None) -> None:
+        """Show an outcome, or nothing."""
         self.outcome = outcome
         self._measure_next = outcome is not None and outcome.classes is None and outcome.is_quick
         if outcome is not None:
@@ -71,7 +71,6 @@ class Results:
             self.scores.show(outcome)
             self.classes.show(outcome)
             self.tabs.setTabVisible(self._time_index, "T" in outcome.result.axes)
-            yield
             self._show_plots()
         self.page.visible = outcome is not None
 
@@ -150,10 +149,10 @@ class Results:
             if self.outcome is not None and self.tabs.currentWidget() is tab.page.native:
                 tab.show(self.outcome)
 
-    def _show_classes(self, outcome: Outcome, path: Any, table: Any) -> Iterator[None]:
+    def _show_classes(self, outcome: Outcome, path: Any, table: Any) -> None:
         outcome.classes, outcome.notes = table, list(outcome.result.notes)
         if outcome is self.outcome:
-            yield from self.show(outcome)
+            self.show(outcome)
         if path is not None:
             self._panel.status.say(f"Saved {path}.")
 

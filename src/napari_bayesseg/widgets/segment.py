@@ -156,7 +156,8 @@ class SegmentWidget(Panel):
         painted = [x for x, _ in ours(self.viewer, source.layer, ["labels"]) if is_edited(x)]
         bring_forward(self.viewer, [*source.layers, *source.guides])
         if source.layer is self.source.image.value:
-            yield from self.results.show(outcome)
+            self._show(outcome)
+        yield
         yield from put_all(self.viewer, outcome.image, layers, GROUPS, outcome)
         if source.layer is self.source.image.value:
             self._show(outcome)
@@ -195,11 +196,8 @@ class SegmentWidget(Panel):
             return None
         before = outcome.fitted.request
         before = replace(before, settings=replace(before.settings, n_classes=count))
-        return (
-            outcome.scores
-            if before == request and count in set(outcome.scores["n_classes"])
-            else None
-        )
+        same = before == request and count in set(outcome.scores["n_classes"])
+        return outcome.scores if same else None
 
     def _finish(
         self, pixels: list[Any], fitted: Fitted | None, scores: Any, found: Any
@@ -210,8 +208,7 @@ class SegmentWidget(Panel):
             if layer.data_raw is not data:
                 raise InputError(f"{layer.name!r} changed during the run. Press Run again.")
         if fitted is None:
-            count = request.settings.n_classes
-            scores = outcome.result.scores if scores is None else with_choice(scores, count)
+            scores = model.scores if scores is None else with_choice(scores, model.scores)
             fitted = Fitted(model, scores, request)
             self.models.hold(fitted, keep=bool(request.fit_on) or request.fit_frame is not None)
         outcome.fitted = fitted
@@ -219,8 +216,7 @@ class SegmentWidget(Panel):
 
     def _show(self, outcome: Outcome | None) -> None:
         if outcome is not self.results.outcome:
-            for _ in self.results.show(outcome):
-                pass
+            self.results.show(outcome)
         if self.models.kept is None:
             self.models.hold(outcome.fitted if outcome else self.models.fitted, keep=False)
 

@@ -67,9 +67,13 @@ class SourceForm:
         self._rows = column(self.spacing, *map(self._guide_row, _GUIDES), self.through)
         self.fold = folded("Channels, regions, scribbles", self.channels, self._rows)
         self._connect()
-        if (active := self._viewer.layers.selection.active) in self.image.layers:
-            self.image.value = active
+        selected = [x for x in self.image.layers if x in self._viewer.layers.selection]
+        if selected:
+            self.image.value = selected[0]
         self._on_switch()
+        paths = {layer.source.path for layer in selected}
+        if len(paths) == 1 and None not in paths:  # selected layers of one file are its channels
+            self.channels.ticked = [*self.channels.ticked, *selected]
 
     @property
     def value(self) -> Source:
@@ -167,11 +171,9 @@ class SourceForm:
             for name in _LAYER_EVENTS:
                 self._panel.follow(layer.events[name], self._on_layer_edited)
             self._guess = guess_axes(layer)
-            fresh = (
-                first_guess(layer)
-                if before is None
-                else read_like(before, first_guess(layer), False)
-            )
+            fresh = first_guess(layer)
+            if before is not None:
+                fresh = read_like(before, fresh, spacing=False)
             self._fill(self._remembered.get(layer) or fresh)
         self.switched.emit()
 

@@ -75,7 +75,7 @@ def summary(source: Source, images: Sequence[Any]) -> str:
     text = "; ".join(parts) + "."
     if known_axes(layer) is None and source.axes == guess_axes(layer):
         text += " The axes are a guess: Z is depth, T time, C channels."
-    return f"{text} {forecast(image.label_shape, used, stays_lazy(image))}".strip()
+    return f"{text} {forecast(image, used, stays_lazy(image))}".strip()
 
 
 def _pixel_size(image: Image, typed: bool) -> str:

@@ -1,13 +1,13 @@
 """A pandas table on screen. Only the visible cells are formatted, so any length is instant."""
 
 from collections.abc import Collection, Mapping
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 from qtpy.QtCore import QAbstractTableModel, QModelIndex, Qt, Signal
 from qtpy.QtGui import QColor
-from qtpy.QtWidgets import QAbstractItemView, QTableView
+from qtpy.QtWidgets import QAbstractItemView, QHeaderView, QTableView
 
 from .controls import TICK_STYLE, explained
 
@@ -117,7 +117,7 @@ class TableView(QTableView):
         rows.hide()
         rows.setMinimumSectionSize(ROW_HEIGHT)
         rows.setDefaultSectionSize(ROW_HEIGHT)
-        self._headings: Any = self.horizontalHeader()
+        self._headings = cast(QHeaderView, self.horizontalHeader())
         self._headings.setDefaultAlignment(Qt.AlignmentFlag.AlignLeft)
         self.setStyleSheet(TICK_STYLE)
         self._headings.setSortIndicator(-1, Qt.SortOrder.AscendingOrder)

@@ -1,6 +1,7 @@
 """The pages that show a result: scores, classes, histogram and time."""
 
 from collections.abc import Callable
+from dataclasses import asdict
 from typing import Any
 
 import pandas as pd
@@ -9,7 +10,6 @@ from psygnal import Signal
 
 from ..errors import InputError
 from ..files.writing import write_table
-from ..model import Model
 from .controls import ask_save_path, button, explained, row, stacked
 from .outcome import Outcome
 from .overlays import class_colours
@@ -91,7 +91,7 @@ class ClassTab:
         model = self._model = outcome.result.model
         table = outcome.classes
         if table is None:
-            table = pd.DataFrame([info[:2] for info in _named(model)], columns=["label", "name"])
+            table = pd.DataFrame(map(asdict, model.classes)).drop(columns="colour")
         table, labels = table.copy(), table["label"]
         after = table.columns.get_loc("name") + 1
         table.insert(after, "total", labels.isin(model.denominator_labels or labels))
@@ -120,10 +120,6 @@ class ClassTab:
             else:
                 labels = set(model.denominator_labels or every) ^ {label}
                 self.edited.emit(model.with_denominator(sorted(labels) or None))
-
-
-def _named(model: Model) -> list[tuple[int, str]]:
-    return [(info.label, info.name) for info in model.classes]
 
 
 class HistogramTab:

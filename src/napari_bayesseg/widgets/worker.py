@@ -17,7 +17,7 @@ from typing import Any
 
 from qtpy.QtCore import QObject, QTimer, Signal
 
-from ..errors import Cancelled, InputError
+from ..errors import InputError
 from ..progress import Progress
 
 POLL_MS = 5
@@ -84,7 +84,7 @@ class Job(threading.Thread):
         self.cancelled = False
         self.report = (0.0, "Starting")
         self.outcome: Any = None
-        self.problem: str | None = None
+        self.errors: list[Exception] = []
 
     def run(self) -> None:
         work = self._work.pop()
@@ -95,16 +95,12 @@ class Job(threading.Thread):
                 self._after, progress = None, Progress(self._note)
                 progress(*self.report)
                 self.outcome = work(progress)
-            except Cancelled:
-                self.problem = "Cancelled."
             except Exception as error:
-                self.problem = sentence(error) if self._wanted() else "Cancelled."
+                if not self.cancelled:
+                    self.errors.append(error)
 
     def _note(self, fraction: float, stage: str) -> bool:
         self.report = (fraction, stage)
-        return self._wanted()
-
-    def _wanted(self) -> bool:
         return not self.cancelled and threading.main_thread().is_alive()
 
 
@@ -165,10 +161,10 @@ class Runner(QObject):
                 due = time.monotonic() + REPORT_SECONDS
                 self.progressed.emit(*job.report)
             yield
-        if job.problem:
-            raise InputError(job.problem)
+        if job.errors:
+            raise job.errors.pop()
         self._showing, outcome, job.outcome = True, job.outcome, None
-        due = time.monotonic() + TURN_SECONDS
+        due = 0.0  # the first step has a turn to itself: it lays out tables, which takes long
         for _ in show(outcome) or ():
             if time.monotonic() >= due:
                 yield
