@@ -14,6 +14,7 @@ from ..engine.filters import blur, despike, dilate, erode, exceeds
 from ..engine.runs import find_holes
 from . import foreground_limits as limits
 from . import foreground_sample as sample
+from .foreground_noise import COARSE, FINE, WIDE, estimate_noise
 from .foreground_rule import (
     DEBRIS_REACH,
     GROUND_BLUR,
@@ -30,12 +31,15 @@ from .foreground_rule import (
     to_grid,
 )
 from .foreground_signal import is_brightfield, marker_weights, project, stain_weights
-from .foreground_survey import Population, estimate_noise, find_population, looks_dark
+from .foreground_survey import Population, find_population, is_grain, looks_dark
 
 __all__ = ["ForegroundRule", "find_foreground", "fit_foreground"]
 
 # A blurred edge lies half way up. Cells are brighter in the middle, so a little less is taken.
-OUTLINE_LEVEL = 0.44
+OUTLINE_LEVEL = 0.45
+# In units of the least rise: a top must reach the first. Its outline may lie as low as the second,
+# so that a fading cell keeps its area, but not in a section, where the stroma lies just below.
+LOWEST_TOP, LOWEST_OUTLINE = 1.2, 0.7
 # An opening follows the dips of the noise, about this many deviations under the true ground.
 OPENING_BIAS = 2.0
 # An object's top must be this many of its own noises high: specks of dust in a well are not.
@@ -45,8 +49,13 @@ REFUSAL = 3.0
 # A gap that nowhere sinks below this share of the outline's level is part of the object.
 HOLE_LEVEL = 0.25
 
+# Noise is grainy if its coarse estimate is this far above the fine one, unless the wide one is
+# this far above again: then the estimates have picked up small, dense objects.
+GRAINY, OBJECT_LIKE = 1.25, 1.5
 # Objects under this radius in the overview's pixels are too small to be measured there.
 CLOSE_UP_RADIUS = 4.5
+# Most slices glance off an object, and show it smaller and dimmer by about this factor.
+GLANCING = 1.25
 # Rays find no blob in an image narrower than this. Its range, if this many noises, is an object.
 TINY_SIDE, TINY_NOISES = 32, 8
 # The scales that a model fitted on empty fields uses: those of common nuclei.
@@ -91,12 +100,15 @@ def fit_foreground(
         least = max(_span([to_grid(signal, 4) for signal in signals]), noise, EMPTY_LEAST)
         scales = EMPTY_RADIUS, EMPTY_REACH, EMPTY_SMOOTHING
         return ForegroundRule(signed, density, *scales, noise, least, max(least, NO_DEBRIS))
-    reach, between = limits.study_ground([sign * signal for signal in signals], found)
-    radius, depth = found.radius * stride, max(window.shape[1] for window in windows)
-    least = limits.least_rise(found, between if density else 0)
-    smoothing, least = limits.choose_smoothing(radius, least, noise, spacing, depth)
-    debris = max(limits.DEBRIS_CONTRAST * found.contrast, least)
-    return ForegroundRule(signed, density, radius, reach * stride, smoothing, noise, least, debris)
+    if (depth := max(window.shape[1] for window in windows)) > 1:
+        found = Population(GLANCING * found.radius, found.contrast, GLANCING * found.dim)
+    ground = limits.study_ground([sign * signal for signal in signals], found)
+    radius = found.radius * stride
+    least = limits.least_rise(found, ground.clutter if density else 0)
+    roughness = ground.grain / found.contrast
+    smoothing, least = limits.choose_smoothing(radius, least, noise, roughness, spacing, depth)
+    reach, debris = ground.reach * stride, max(limits.DEBRIS_CONTRAST * found.contrast, least)
+    return ForegroundRule(signed, density, radius, reach, smoothing, noise, least, debris)
 
 
 def find_foreground(window: np.ndarray, rule: ForegroundRule, spacing: Spacing) -> np.ndarray:
@@ -131,8 +143,10 @@ def _levels(
 
     top = blur(dilate(blur(level - ground, TOP_BLUR * radii), TOP_REACH * radii), TOP_FADE * radii)
     top_noise = rule.noise / step * noise_left(np.hypot(sigmas, TOP_BLUR * radii), len(cells))
-    rise = np.maximum(OUTLINE_LEVEL * top, rule.least)
-    rise += REFUSAL * np.maximum(max(rule.least, TOP_NOISES * top_noise) - top, 0)
+    pixel_noise = rule.noise * noise_left(rule.smoothing / np.array(spacing), len(cells))
+    lowest = rule.least * (1 if rule.density else LOWEST_OUTLINE)
+    rise = np.maximum(OUTLINE_LEVEL * top, max(lowest, limits.LEAST_NOISES * pixel_noise))
+    rise += REFUSAL * np.maximum(max(LOWEST_TOP * rule.least, TOP_NOISES * top_noise) - top, 0)
 
     # The body of a clump of debris is ground already. What is as bright, and near it, is fringe.
     if _span([opened]) > rule.debris:
@@ -144,9 +158,12 @@ def _levels(
 
 def _survey(stacks: list[np.ndarray], weights: np.ndarray, density: bool) -> _Survey:
     signals = [project(stack, weights, density) for stack in stacks]
-    noise = estimate_noise(signals)
-    signals = [despike(signal) for signal in signals]
-    return _Survey(signals, noise, find_blobs(signals, noise))
+    fine, coarse, wide = (estimate_noise(signals, taps) for taps in (FINE, COARSE, WIDE))
+    signals, noise = [despike(signal) for signal in signals], min(coarse, GRAINY * fine)
+    blobs = find_blobs(signals, noise)
+    if noise < coarse and wide < OBJECT_LIKE * coarse and is_grain(blobs, coarse):
+        noise, blobs = coarse, find_blobs(signals, coarse)
+    return _Survey(signals, noise, blobs)
 
 
 def _tiny_population(signals: list[np.ndarray], noise: float) -> Population | None:

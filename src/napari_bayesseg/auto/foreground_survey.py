@@ -10,13 +10,8 @@ import numpy as np
 
 from ..engine.blobs import Blobs
 
-# Noise is measured in stretches of a row this long, which mostly miss the edges of objects.
-STRETCH = 32
-# Enough pixels for a deviation, and the share of live stretches that speaks for a clipped image.
-NOISE_PIXELS, LIVE_SHARE = 2**14, 0.05
-
-# Below the first sharpness a blob has no outline. Above the second, a blurred disc's, is no gain.
-SHARPNESS_RANGE = (0.2, 0.7)
+# Below the first of each a blob has no outline. Above the second, a blurred disc's, is no gain.
+SHARPNESS_RANGE, ROUNDNESS_RANGE = (0.38, 0.7), (0.2, 0.7)
 # A filament, a band or a long nucleus, outlined on two sides, counts this much beside a disc.
 RIDGE_CREDIT = 0.25
 # In pixel noises: a fainter blob is a ripple of the light, and one this strong gets half credit.
@@ -28,9 +23,9 @@ CUT_SHARPNESS, CUT_CONTRAST = 0.5, 4.0
 # specks in nuclei do not win, and less than the area, so that one clump of debris does not.
 POPULATION_POWERS = (1.3, 0.4)
 # For bright against dark the strongest blobs decide, since gaps between objects are weaker.
-POLARITY_POWERS = (1.5, 1.7)
+POLARITY_POWERS = (2.0, 1.3)
 # Most images of one channel are bright on dark, so dark needs these odds.
-DARK_ODDS = 1.7
+DARK_ODDS = 2.0
 
 # Radii or contrasts within about this many doublings belong to one population.
 KERNEL_WIDTH = 0.6
@@ -38,9 +33,12 @@ KERNEL_WIDTH = 0.6
 SURPLUS = 1.5
 # Above this radius a blob is not grain. Patches that mirror their gaps then keep this share.
 GRAIN_RADIUS, MIRRORED_SHARE = 20, 0.3
-# Small blobs under this many noises are grain, unless they outweigh the other sign by chance's
-# deviation this many times over.
-GRAIN_CONTRAST, GRAIN_DEVIATIONS = 3.0, 3.0
+# Small blobs under this many noises are grain, unless one sign leads by this share beyond chance.
+GRAIN_CONTRAST, GRAIN_SKEW = 3.0, 0.2
+# Grain is everywhere, and so makes at least this many blobs.
+GRAIN_FEWEST = 10
+# It spills over those limits by a kernel's width. Faint objects of this purity outlast it.
+GRAIN_SPILL, GRAIN_PURITY = 1.5, 0.7
 # A lone blob may be debris, and counts half. Saturated ones need this many more for the same.
 CLIPPED_DOUBT = 20
 # The dim end is this share of the clearly round objects, if there are enough of them.
@@ -57,20 +55,12 @@ class Population(NamedTuple):
     dim: float
 
 
-def estimate_noise(stacks: list[np.ndarray]) -> float:
-    """The deviation of a pixel's noise, from second differences along some rows."""
-    skip = 1 + sum(stack.size for stack in stacks) // NOISE_PIXELS
-    rows = (stack.reshape(-1, stack.shape[2])[::skip] for stack in stacks)
-    # Two pixels apart, since cameras and compression make neighbours alike.
-    bends = np.concatenate([(r[:, 4:] + r[:, :-4] - 2 * r[:, 2:-2]).ravel() for r in rows])
-    bends = bends[~np.isnan(bends)]
-    stretches = bends[: len(bends) // STRETCH * STRETCH].reshape(-1, STRETCH)
-    if not len(stretches):
-        return 0.0
-    # Clipped and padded parts show no noise, and say nothing of the rest.
-    live = (stretches != 0).mean(1) > 0.5
-    power = np.square(stretches[live] if live.mean() > LIVE_SHARE else stretches, dtype=float)
-    return float(np.sqrt(np.median(power.mean(1)) / 6))
+def is_grain(blobs: Blobs, noise: float) -> bool:
+    """Whether small blobs are mostly faint and of both signs alike, as in resampled noise."""
+    weight = _weights(blobs, noise, POPULATION_POWERS) * (blobs.radius < GRAIN_RADIUS / 2)
+    faint = weight * (blobs.contrast < GRAIN_SPILL * GRAIN_CONTRAST * noise)
+    alike = abs(faint @ blobs.sign) < GRAIN_SKEW * faint.sum() + 2 * np.linalg.norm(faint)
+    return alike and faint.sum() > weight.sum() / 2 and np.count_nonzero(faint) > GRAIN_FEWEST
 
 
 def looks_dark(blobs: Blobs, noise: float) -> bool:
@@ -88,15 +78,16 @@ def find_population(blobs: Blobs, noise: float, sign: int) -> Population | None:
         return None
     radii, by_radius = _kernels(blobs.radius)
     contrasts, by_contrast = _kernels(blobs.contrast)
-    net = np.where(own, weight, -SURPLUS * weight)
+    # The corners around one large object are no measure of chance.
+    corner = (blobs.visible < 1) & (blobs.radius > GRAIN_RADIUS)
+    net = np.where(own, weight, -SURPLUS * weight * ~corner)
     gross = (by_radius * (own * weight)) @ by_contrast.T
     kept = MIRRORED_SHARE * gross * (radii[:, None] > GRAIN_RADIUS)
     excess = np.maximum((by_radius * net) @ by_contrast.T, kept)
-    if _is_grain(blobs, weight, own, noise):
-        spill = 2**KERNEL_WIDTH
-        excess[
-            np.outer(radii < spill * GRAIN_RADIUS, contrasts < spill * GRAIN_CONTRAST * noise)
-        ] = 0
+    if is_grain(blobs, noise):
+        faint = contrasts < GRAIN_SPILL * GRAIN_CONTRAST * noise
+        mixed = excess @ faint < GRAIN_PURITY * (gross @ faint)
+        excess[np.outer(mixed & (radii < GRAIN_SPILL * GRAIN_RADIUS), faint)] = 0
     members = by_radius[:, own] * weight[own]
     count = members.sum(1) ** 2 / (members**2).sum(1)
     doubt = 1 + CLIPPED_DOUBT * (noise > 0) * (members @ blobs.clipped[own]) / members.sum(1)
@@ -114,19 +105,13 @@ def find_population(blobs: Blobs, noise: float, sign: int) -> Population | None:
 
 def _weights(blobs: Blobs, noise: float, powers: tuple[float, float]) -> np.ndarray:
     """Each blob's say: none unless it looks like a whole, outlined object."""
-    all_round, mostly = np.clip([blobs.roundness, blobs.sharpness], *SHARPNESS_RANGE)
-    credit = all_round - SHARPNESS_RANGE[0] + RIDGE_CREDIT * (mostly - SHARPNESS_RANGE[0])
+    credit = np.interp(blobs.roundness, ROUNDNESS_RANGE, (0, 1))
+    credit += np.interp(blobs.sharpness, SHARPNESS_RANGE, (0, RIDGE_CREDIT))
+    credit *= blobs.sharpness > SHARPNESS_RANGE[0]
     credit *= blobs.visible**2 / (1 + (SURE_CONTRAST * noise / blobs.contrast) ** 2)
     convincing = (blobs.sharpness > CUT_SHARPNESS) & (blobs.contrast > CUT_CONTRAST * noise)
     credit *= np.where(blobs.visible < 1, convincing, blobs.contrast > LEAST_CONTRAST * noise)
     return credit * blobs.radius ** powers[0] * blobs.response ** powers[1]
-
-
-def _is_grain(blobs: Blobs, weight: np.ndarray, own: np.ndarray, noise: float) -> bool:
-    """Whether small, faint blobs come in both signs alike, as in smoothed or resampled noise."""
-    faint = (blobs.radius < GRAIN_RADIUS) & (blobs.contrast < GRAIN_CONTRAST * noise)
-    chance = weight[faint & ~own]
-    return weight[faint & own].sum() < chance.sum() + GRAIN_DEVIATIONS * np.linalg.norm(chance)
 
 
 def _kernels(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -7,6 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from .jit import inline, kernel
+from .threads import thread_map
+
+# About a millisecond of work, which repays the trip through the pool.
+TASK_PIXELS = 2**16
 
 
 class Passes(NamedTuple):
@@ -61,7 +65,9 @@ def find_basins(
         np.empty_like(inner),
     )
     basins[ring] = np.arange(1, len(ring) + 1)
-    count = _climb(flat, inner, offsets, nearness, len(ring), basins, summits)
+    shares = np.array_split(inner, 1 + len(inner) // TASK_PIXELS)
+    list(thread_map(lambda share: _point_uphill(flat, share, offsets, nearness, basins), shares))
+    count = _climb(inner, len(ring), basins, summits)
     needed, room = 8 * (count + len(ring)), -1
     while needed > room:
         room, latest = needed, np.full(count + len(ring) + 1, -1)
@@ -81,32 +87,35 @@ def merge_basins(
 
 
 @kernel
-def _climb(
+def _point_uphill(
     heights: np.ndarray,
-    inner: np.ndarray,
+    pixels: np.ndarray,
     offsets: np.ndarray,
     nearness: np.ndarray,
-    taken: int,
     basins: np.ndarray,
-    summits: np.ndarray,
-) -> int:
-    """Until its basin is known, a pixel holds the inverted index of the next one uphill."""
+) -> None:
+    """Give each pixel the inverted index of its steepest neighbour, or of itself on a summit."""
+    for pixel in pixels:
+        here, steepest, move = heights[pixel], np.float32(0), 0
+        for k in range(len(offsets)):
+            there = heights[np.uintp(pixel + offsets[k])]
+            slope = (there - here) * nearness[k]
+            # On a plateau only moves to an earlier pixel are taken, so no path is a loop.
+            level = (slope == steepest) & (offsets[k] < 0)
+            better = ((slope > steepest) | level) & (there * here > 0)
+            steepest, move = (slope, offsets[k]) if better else (steepest, move)
+        basins[pixel] = ~(pixel + move)
+
+
+@kernel
+def _climb(inner: np.ndarray, taken: int, basins: np.ndarray, summits: np.ndarray) -> int:
+    """Number the summits after the `taken` basins, and follow every path to its end."""
     count = 0
     for pixel in inner:
-        here, best = heights[pixel], pixel
-        # On a plateau only moves to an earlier pixel are taken, so no path is a loop.
-        steepest = np.float32(-1e-30)
-        for k in range(len(offsets)):
-            if 2 * k == len(offsets) and steepest < 0:
-                steepest = np.float32(0)
-            there = heights[pixel + offsets[k]]
-            slope = (there - here) * nearness[k]
-            if (slope > steepest) & (there * here > 0):
-                steepest, best = slope, pixel + offsets[k]
-        if best == pixel:
+        if basins[pixel] == ~pixel:
             summits[count] = pixel
             count += 1
-        basins[pixel] = taken + count if best == pixel else ~best
+            basins[pixel] = taken + count
     for pixel in inner:
         basin = basins[pixel]
         while basin < 0:
@@ -148,7 +157,7 @@ def _find_passes(
 
 
 @inline
-def _leader(group: np.ndarray, basin: int) -> int:
+def _leader(group: np.ndarray, basin: np.intp) -> np.intp:
     while group[basin] != basin:
         group[basin] = group[group[basin]]
         basin = group[basin]

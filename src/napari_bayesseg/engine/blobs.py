@@ -15,6 +15,8 @@ RAY_LENGTH = 10
 SHORTEST_RAY = 6
 # What a blob in a corner still has.
 FEWEST_RAYS = 2
+# Rays cannot resolve a radius under 2 pixels, so this one is assumed for such blobs.
+UNRESOLVED_RADIUS = 1.5
 # Deviations in pixels: of the smoothing of each level, and of the two sides of its band-pass.
 PYRAMID_BLUR, BAND_INNER, BAND_OUTER = (0, 0.7, 0.7), (0, 1.0, 1.0), (0, 1.6, 1.6)
 # A centre must stand this many pixel noises out of the band-pass: 7 of the band's own noise.
@@ -75,6 +77,7 @@ def _last_level(pyramid: list[np.ndarray], clipped: np.ndarray, noise: float) ->
     sign = np.sign(response)
     radius, contrast, edge, weak_edge, count = _measure(pyramid[-2], centres, sign, 1)
     keep = (count >= FEWEST_RAYS) & (contrast > 0)
+    radius[radius <= 2] = UNRESOLVED_RADIUS
     large = keep & (radius > LARGE * max(pyramid[-2].shape[1:]))
     if step >= ZOOM and large.any():
         finer = _measure(pyramid[-1 - ZOOM.bit_length()], centres[large], sign[large], ZOOM)[2]
@@ -105,7 +108,7 @@ def _offsets(zoom: int) -> np.ndarray:
 
 
 @kernel
-def _extrema(band: np.ndarray, least: float, out: np.ndarray) -> int:
+def _extrema(band: np.ndarray, least: np.float32, out: np.ndarray) -> int:
     """List the peaks above `least` and the pits below its negative."""
     depth, height, width = band.shape
     count = 0
@@ -134,7 +137,7 @@ def _follow_rays(
     profile: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """For each ray: where it falls most steeply, how far it falls in all, and that steepest fall."""
+    """For each ray: where it falls most steeply, how far it falls in all, and its edge."""
     _, height, width = planes.shape
     for n in range(len(centres)):
         z, y, x = centres[n, 0], 2 * zoom * centres[n, 1], 2 * zoom * centres[n, 2]

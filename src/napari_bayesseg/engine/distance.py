@@ -5,10 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from .jit import kernel
+from .threads import thread_map
+
+# About a millisecond of work on a typical mask.
+TASK_PIXELS = 2**19
 
 
 def distance(mask: np.ndarray, spacing: Sequence[float], limit: float) -> np.ndarray:
-    """float32 distance from each pixel of a (z, y, x) mask to the nearest that is off, up to `limit`.
+    """float32 distance, up to `limit`, from each pixel of a (z, y, x) mask to one that is off.
 
     What lies beyond the border is unknown, and is not taken for background.
     """
@@ -16,15 +20,19 @@ def distance(mask: np.ndarray, spacing: Sequence[float], limit: float) -> np.nda
     out = np.multiply(mask, np.float32(limit), order="C")
     _along_columns(out, np.float32(spacing[1]))
     out *= out
-    for length, stride, size in ((width, 1, spacing[2]), (depth, height * width, spacing[0])):
-        if length > 1:
-            work = np.empty((3, length + 1))
-            _lower_envelope(out.reshape(-1, length, stride), float(size) ** 2, work)
+    rows = np.array_split(out.reshape(-1, width, 1), 1 + out.size // TASK_PIXELS)
+    list(thread_map(lambda some: _spread(some, spacing[2]), rows))
+    if depth > 1:
+        _spread(out.reshape(1, depth, height * width), spacing[0])
     return np.sqrt(out, out=out)
 
 
+def _spread(squares: np.ndarray, size: float) -> None:
+    _lower_envelope(squares, float(size) ** 2, np.empty((3, squares.shape[1] + 1)))
+
+
 @kernel
-def _along_columns(out: np.ndarray, size: float) -> None:
+def _along_columns(out: np.ndarray, size: np.float32) -> None:
     """Down and then up, a whole row at a time."""
     depth, height, width = out.shape
     for z in range(depth):

@@ -130,7 +130,7 @@ def _convolve(
 
 
 @inline
-def _widen(low: float, high: float, value: float) -> tuple[float, float]:
+def _widen(low: np.float32, high: np.float32, value: np.float32) -> tuple[np.float32, np.float32]:
     return (value if value < low else low), (value if value > high else high)
 
 
@@ -151,7 +151,7 @@ def _despike(padded: np.ndarray, out: np.ndarray) -> None:
 
 
 @inline
-def _mean(first: float, second: float) -> float:
+def _mean(first: np.float32, second: np.float32) -> np.float32:
     both = np.float32(0.5) * (first + second)
     return second if first != first else first if second != second else both
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..engine.basins import Passes, find_basins
 from ..engine.runs import Runs
+from ..errors import InputError
 from ..tiling.grid import Shape, extent, grow, within
 from .chunks import Chunk
 from .relief import Relief
@@ -56,7 +57,7 @@ def flood(
     relief: Relief, shape: Shape, chunk: Chunk, window: np.ndarray
 ) -> tuple[np.ndarray, Piece]:
     """The basin of each pixel of a chunk, and its piece of the graph, from its window on a mask."""
-    heights = relief.heights(np.ascontiguousarray(np.ma.filled(window[0], 0) > 0))
+    heights = relief.heights(_as_mask(np.ma.filled(window[0], 0)))
     pad = np.array([shape[0] > 1, 1, 1], int)
     origin, padded = chunk.corner - pad, np.zeros(extent(chunk.box) + 2 * pad, np.float32)
     frame = tuple(slice(start, start + n) for start, n in zip(origin, padded.shape, strict=True))
@@ -109,6 +110,15 @@ def join(pieces: list[Piece]) -> Graph:
     )
     pixels, summits, first, borders = (np.concatenate([g[i] for g in graphs]) for i in range(4))
     return Graph(pixels, summits, first, borders, passes)
+
+
+def _as_mask(values: np.ndarray) -> np.ndarray:
+    if values.dtype.kind == "f" and (values > np.floor(values)).any():
+        raise InputError(
+            "The mask holds fractions, but it needs booleans or labels. Segment the image first, "
+            "and pass the result."
+        )
+    return np.ascontiguousarray(values if values.dtype == bool else values > 0)
 
 
 def _describe(

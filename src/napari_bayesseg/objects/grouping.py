@@ -15,7 +15,7 @@ NECK_SLACK = 0.05
 # Shares of the typical size: a smaller part is not cut off, and a smaller object is a crumb.
 FRAGMENT, CRUMB = 0.2, 0.12
 # Nothing wider than this many pixels is a crumb, however large the other objects are.
-CRUMB_WIDTH = 14
+CRUMB_WIDTH = 18
 
 _EVERYTHING = MergeRule(1, 0, 0, 0, np.inf, 0)
 _BORDER_FLAGS = {"keep": 0, "drop_sides": SIDES, "drop": SIDES | ENDS}
@@ -31,7 +31,7 @@ def typical_size(graphs: list[Graph], split: bool) -> float:
 
 
 def group_basins(graph: Graph, typical: float, split: bool) -> np.ndarray:
-    """The leading basin of the object that each basin is part of, or 0 for a gap between objects."""
+    """The leading basin of each basin's object, or 0 for a gap between objects."""
     rule = MergeRule(typical, NECK_SHARE, NECK_SLOPE, MOST_NECK_SHARE, NECK_SLACK, FRAGMENT)
     return _merged(graph, rule if split else _EVERYTHING)
 

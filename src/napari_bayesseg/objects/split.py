@@ -41,7 +41,7 @@ def label_objects(
     Parameters
     ----------
     source : Segmentation, or a NumPy, dask or zarr array
-        In an array, every pixel above 0 counts.
+        An array holds booleans or labels, and every pixel above 0 counts.
     classes : label or labels, optional
         Make objects of these classes together, and not of the foreground.
     axes, spacing : optional
@@ -72,7 +72,7 @@ def label_objects(
         return grid.restore(chunks.lazy_labels(partial(_paint, relief, grid.shape), mask, lookups))
 
     def relabel(index: int) -> None:
-        basins = out[chunks.all[index].frame, *chunks.all[index].box]
+        basins = out[chunks.all[index].frame][chunks.all[index].box]
         basins[...] = lookups[index].take(basins)
 
     for _ in thread_map(relabel, range(len(lookups))):
@@ -82,9 +82,11 @@ def label_objects(
 
 def _mask(source: Any, classes: Any, axes: str | None, spacing: Any, progress: Progress) -> Image:
     chosen = None if classes is None else np.ravel(classes).tolist()
+    if chosen is not None and not (chosen and all(isinstance(label, int) for label in chosen)):
+        raise InputError(f"`classes` is {classes!r}, but it must be a label or a list of labels.")
     if isinstance(source, Segmentation):
         present = [info.label for info in source.model.classes]
-        if chosen is not None and not (chosen and set(chosen) <= set(present)):
+        if chosen is not None and not set(chosen) <= set(present):
             raise InputError(f"`classes` is {classes!r}, but it must name some of {present}.")
         if chosen is None:
             source.compute("foreground", progress=progress)
@@ -113,7 +115,7 @@ def _survey(
 ) -> Piece:
     basins, piece = flood(relief, shape, chunk, window)
     if out is not None:
-        out[chunk.frame, *chunk.box] = basins
+        out[chunk.frame][chunk.box] = basins
     return piece
 
 

@@ -1,0 +1,16 @@
+import pytest
+
+from napari_bayesseg.objects import chunks, split
+
+
+@pytest.fixture
+def small_chunks(monkeypatch):
+    """A function that makes chunks small enough for a small test image to have several."""
+
+    def shrink():
+        monkeypatch.setattr(chunks, "PLANE_CHUNK", (1, 50, 70))
+        monkeypatch.setattr(chunks, "VOLUME_CHUNK", (20, 30, 36))
+        monkeypatch.setattr(split, "PLANE_REACH", 48)
+        monkeypatch.setattr(split, "VOLUME_REACH", 16)
+
+    return shrink
