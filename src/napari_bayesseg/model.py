@@ -4,8 +4,9 @@ import json
 import os
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from .classifier import Classifier
 from .errors import InputError
@@ -13,6 +14,7 @@ from .files.atomic import atomic_write
 from .inputs.source import Source
 from .progress import Callback, Progress
 from .result import Segmentation
+from .scoring import Score, Scores
 from .settings import Settings
 
 if TYPE_CHECKING:
@@ -64,18 +66,6 @@ class ClassInfo:
             raise ValueError("a colour must be written #rrggbb")
 
 
-@dataclass(frozen=True)
-class Score:
-    """One class count that was tried, and its scores over `pixels` pixels."""
-
-    n_classes: int
-    H_s: float | None
-    MDL: float | None
-    pixels: int
-    chosen: bool
-    reason: str
-
-
 @dataclass(frozen=True, repr=False)
 class Model:
     """Frozen classes, so that a label means the same in every image. `fit` makes one.
@@ -98,15 +88,7 @@ class Model:
     denominator_labels: tuple[int, ...] | None
     notes: tuple[str, ...]
     classifier: Classifier
-    tried: tuple[Score, ...]
-
-    __pydantic_config__ = {"extra": "forbid", "allow_inf_nan": False}  # noqa: RUF012
-
-    def __post_init__(self) -> None:
-        if [info.label for info in self.classes] != self.classifier.labels:
-            raise ValueError("the classes are not those of the components")
-        for chosen in (self.foreground_labels, self.denominator_labels):
-            self._known(chosen or ())
+    tried: Scores
 
     def __repr__(self) -> str:
         names = ", ".join(f"{info.label}: {info.name}" for info in self.classes)
@@ -135,11 +117,7 @@ class Model:
     @property
     def scores(self) -> "pd.DataFrame":
         """One row for each count tried: H_s or MDL, whether it was chosen, and why."""
-        import pandas as pd
-
-        table = pd.DataFrame(map(asdict, self.tried), columns=list(Score.__annotations__))
-        unused = "H_s" if self.settings.method in ("mdl", "hmrf") else "MDL"
-        return table.astype({"H_s": float, "MDL": float}).drop(columns=unused)
+        return self.tried.table("MDL" if self.settings.method in ("mdl", "hmrf") else "H_s")
 
     def segment(
         self,
@@ -206,12 +184,13 @@ class Model:
 
     def to_json(self) -> str:
         """The text of the model's file."""
-        return json.dumps({"format": FORMAT, "version": VERSION, **asdict(self)}, indent=1) + "\n"
+        stored = asdict(_Stored(**vars(self) | {"tried": self.tried.rows}))
+        return json.dumps({"format": FORMAT, "version": VERSION, **stored}, indent=1) + "\n"
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as JSON, which `load_model` reads."""
-        with atomic_write(path) as partial:
-            partial.write_text(self.to_json(), "utf-8")
+        with atomic_write(path) as temporary:
+            temporary.write_text(self.to_json(), "utf-8")
 
     def _known(self, labels: Any) -> tuple[int, ...]:
         """The labels, ascending, if each is a class of this model."""
@@ -221,6 +200,27 @@ class Model:
                 f"There is no class {unknown[0]!r}. Use the labels {self.classifier.labels}."
             )
         return tuple(sorted(set(map(int, labels))))
+
+
+@dataclass(frozen=True)
+class _Stored:
+    """A model's fields as plain data, which pydantic checks on the way in."""
+
+    classes: tuple[ClassInfo, ...]
+    foreground_labels: tuple[int, ...] | None
+    denominator_labels: tuple[int, ...] | None
+    notes: tuple[str, ...]
+    classifier: Classifier
+    tried: tuple[Score, ...]
+
+    __pydantic_config__: ClassVar = {"extra": "forbid", "allow_inf_nan": False}
+
+    def __post_init__(self) -> None:
+        if [info.label for info in self.classes] != self.classifier.labels:
+            raise ValueError("the classes are not those of the components")
+        chosen = {*(self.foreground_labels or ()), *(self.denominator_labels or ())}
+        if not chosen <= set(self.classifier.labels):
+            raise ValueError("the foreground or the denominator is not among the classes")
 
 
 def load_model(path: str | os.PathLike[str]) -> Model:
@@ -244,10 +244,11 @@ def load_model(path: str | os.PathLike[str]) -> Model:
             "If the file is newer, upgrade napari-bayesseg."
         )
     try:
-        return TypeAdapter(Model).validate_python(content)
+        stored = TypeAdapter(_Stored).validate_python(content)
     except ValidationError as error:
         first = error.errors()[0]
         where = ".".join(map(str, first["loc"])) or "the model"
         raise InputError(
             f"{path} is damaged at {where}: {first['msg']}. Save the model again."
         ) from error
+    return Model(**vars(stored) | {"tried": Scores(partial(tuple, stored.tried))})

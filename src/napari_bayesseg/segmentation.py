@@ -1,15 +1,14 @@
 """`fit` and `segment`: the one entrance for scripts, widgets and batches."""
 
-from dataclasses import replace
 from typing import Any
 
 from .classifier import Classifier
 from .errors import InputError
 from .inputs.source import Source
-from .methods.common import Fit
-from .model import ClassInfo, Model, Score
+from .model import ClassInfo, Model
 from .progress import Callback, Progress
 from .result import Segmentation
+from .scoring import Scores
 from .settings import Settings
 from .tiling.conditions import Conditions
 from .training import train
@@ -103,23 +102,11 @@ def _fit(
     progress(0, "Reading a sample")
     classifier, found, seen = train(sources, settings, progress)
     classes = tuple(ClassInfo.default(label) for label in classifier.labels)
-    notes = _notes(classifier, found, sources[0])
-    return Model(classes, None, None, notes, classifier, _scores(classifier, found)), seen
+    scores = Scores.of(found, len(classes), settings.n_classes is not None)
+    return Model(classes, None, None, _notes(classifier, sources[0]), classifier, scores), seen
 
 
-def _scores(classifier: Classifier, found: Fit) -> tuple[Score, ...]:
-    count, (column, table) = len(classifier.labels), next(iter(found.scores.items()))
-    lowest = min(table, key=table.__getitem__, default=None)
-    reason = found.reason if classifier.settings.n_classes is None else "the count was given"
-    rows = []
-    for n in sorted({*table, count}):
-        why = reason if n == count else f"lowest {column}, but not chosen" * (n == lowest)
-        row = Score(n, None, None, found.pixels, n == count, why)
-        rows.append(replace(row, **{column: float(table[n])}) if n in table else row)
-    return tuple(rows)
-
-
-def _notes(classifier: Classifier, found: Fit, source: Source) -> tuple[str, ...]:
+def _notes(classifier: Classifier, source: Source) -> tuple[str, ...]:
     settings, features, count = classifier.settings, classifier.features, len(classifier.labels)
     notes = []
     dead = [c for c in range(features.n_channels) if c not in features.kept]

@@ -1,13 +1,12 @@
 """A smooth field of light, and how to take it out of an image. `shading` estimates it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..engine.sample import Place
+from ..engine.light import even_out
 
 f32 = np.float32
-DEGREE, DEPTH_DEGREE = 4, 2  # real vignetting is flat in the middle and steep at the corners
 DIMMEST = 0.2  # of the mean light: correcting for less would only magnify noise
 
 
@@ -27,33 +26,16 @@ class LightField:
     contrast: float
     fading: float
 
-    def height(self, place: Place, shape: tuple[int, ...]) -> np.ndarray:
-        """``h`` on a tile."""
-        return self._height(*place.coordinates(shape))
+    def correct(self, plane: np.ndarray, table: np.ndarray) -> None:
+        """Even out, in place, the tiles of a plane (z, y, x) that a `Layout.table` lists."""
+        light = self.level, self.contrast, self.fading, DIMMEST
+        even_out(plane, table, self.coefficients, *self.limits, *light)
 
-    def correct(self, plane: np.ndarray, place: Place) -> None:
-        """Even out a tile (z, y, x), in place."""
-        z, y, x = place.coordinates(plane.shape)
-        height = self._height(z, y, x)
-        plane -= height
-        if self.contrast or self.fading:
-            plane -= f32(self.level)
-            plane /= gain(height, z, self.contrast, self.fading)
-            plane += f32(self.level)
-
-    def _height(self, z: np.ndarray, y: np.ndarray, x: np.ndarray) -> np.ndarray:
-        along_z = np.vander(z.ravel(), DEPTH_DEGREE + 1, increasing=True)
-        along_y = np.vander(y.ravel(), DEGREE + 1, increasing=True)
-        planes = (along_z @ self.coefficients.reshape(DEPTH_DEGREE + 1, -1)).reshape(
-            -1, *[DEGREE + 1] * 2
-        )
-        rows = (along_y @ planes).astype(f32)[:, :, :, None]
-        out = rows[:, :, DEGREE] * x
-        for power in range(DEGREE - 1, 0, -1):
-            out += rows[:, :, power]
-            out *= x
-        out += rows[:, :, 0]
-        return out.clip(f32(self.limits[0]), f32(self.limits[1]), out=out)
+    def brightness(self, table: np.ndarray) -> np.ndarray:
+        """``level + h`` on one tile."""
+        plane = np.zeros(table[0, 1], f32)
+        replace(self, contrast=0.0, fading=0.0).correct(plane, table)
+        return f32(self.level) - plane
 
 
 def gain(height: np.ndarray, z: np.ndarray, contrast: float, fading: float) -> np.ndarray:

@@ -1,6 +1,7 @@
 """The default method: count classes on flat places, then refine them under the Potts prior."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -29,17 +30,24 @@ def fit(data: Data, settings: Settings, progress: Progress) -> Fit:
     """Fit planes that are evenly lit and in units of the noise. Hot pixels are removed in place."""
     counts = data.counts(settings)
     units = block_units(data.planes, data.block(settings.block_size), _SCORED_UNITS)
-    tried = [count for count in counts if count <= units.shape[1]]
-    scores = descent.scores(data, units, tried, _SCORE_STARTS, progress.part(0, 0.3))
-    table = {count: score for count, (score, _) in scores.items()}
     if (exact := _exact_classes(data, counts)) is not None:
         found = Fit(exact, reason="the image has no noise, and each value is a class")
         found = replace(found, beta=settings.beta or 0.0, sweeps=hmrf.LEAST_SWEEPS)
     else:
         remove_spikes(data.planes)
-        progress(0.35, "Counting classes")
-        found = _refine(data, _start(data, settings), settings, progress.part(0.5, 1))
-    return replace(found, scores={"H_s": table}, pixels=int(units[0].sum()))
+        progress(0.1, "Counting classes")
+        found = _refine(data, _start(data, settings), settings, progress.part(0.4, 1))
+    scores = partial(_scores, units, data.floor, data.unit_cost, counts)
+    return replace(found, scores=scores, pixels=int(units[0].sum()))
+
+
+def _scores(
+    units: np.ndarray, floor: np.ndarray, unit_cost: float, counts: list[int]
+) -> dict[int, float]:
+    """The descent's H_s, which is shown beside the count but does not decide it."""
+    counts = [count for count in counts if count <= units.shape[1]]
+    found = descent.scores(units, floor, unit_cost, counts, _SCORE_STARTS, Progress())
+    return {count: score for count, (score, _) in found.items()}
 
 
 def _refine(data: Data, found: Fit, settings: Settings, progress: Progress) -> Fit:
@@ -54,7 +62,7 @@ def _refine(data: Data, found: Fit, settings: Settings, progress: Progress) -> F
         found = refinement.found
         if settings.n_classes is not None:
             break
-        if (false := review.false_class(data.planes, refinement.labels(), found)) is None:
+        if (false := review.false_class(data.planes, refinement.labels, found)) is None:
             break
         moments = merged(refinement.moments, false[1], false[0])
         found = replace(found, gaussians=Gaussians.from_moments(moments, data.floor))

@@ -64,7 +64,7 @@ def _convex(sample: Sample, filled: np.ndarray, data: np.ndarray) -> bool:
     def positions(where: np.ndarray) -> np.ndarray:
         index = np.flatnonzero(where)
         at = np.unravel_index(index[thin(len(index), 4096)], where.shape)
-        return np.array(sample.coordinates(*at), float).T[:, 0 if len(where) > 1 else 1 :]
+        return np.array(sample.layout.coordinates(*at), float).T[:, 0 if len(where) > 1 else 1 :]
 
     field, fill = positions(data), positions(filled)
     if len(field) < 16:

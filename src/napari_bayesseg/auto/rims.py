@@ -68,7 +68,7 @@ class Edges:
         return 1 / (1 + (self.slopes**2).sum(0) * f32(self._reach(3) ** 2 / self.grain))
 
     def likelihoods(self, gaussians: Gaussians, out: np.ndarray | None = None) -> np.ndarray:
-        """Likelihoods (class, z, y, x) that allow for rims and hot pixels, of `tolerant` classes."""
+        """Likelihoods (class, z, y, x) of `tolerant` classes, allowing for rims and hot pixels."""
         planes = self.planes
         if len(planes) == 1 and np.isfinite(ends := _decided_range(gaussians)).any():
             planes = planes.clip(*ends)
@@ -93,7 +93,7 @@ class Edges:
 
 
 def tolerant(gaussians: Gaussians) -> Gaussians:
-    """The classes, each widened by a share of the way to its nearest neighbour, to allow for stray light.
+    """The classes, each at least as wide as a share of the way to its nearest neighbour.
 
     Otherwise a quiet background would give up any faint halo to a class that is merely wide.
     """

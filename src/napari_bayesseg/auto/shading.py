@@ -11,9 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ..engine.blocks import block_means, shifted
+from ..engine.light import DEGREE, DEPTH_DEGREE
 from ..engine.moments import as_matrices, class_moments
 from ..engine.sample import Sample, thin
-from .light_field import DEGREE, DEPTH_DEGREE, DIMMEST, LightField, gain
+from .light_field import DIMMEST, LightField, gain
 
 f32 = np.float32
 _BLOCK = 4
@@ -32,11 +33,11 @@ _EFFICIENCY = 0.25  # of what the field would save on an empty image
 _FALSE_SLOPES = 0.02  # about the sampling error of the slopes' cost
 
 
-class _Layout(NamedTuple):
+class _Blocks(NamedTuple):
     """Where a sample's blocks lie, as flat indices, with the polynomial's terms (term, block)."""
 
     powers: np.ndarray
-    blocks: np.ndarray
+    index: np.ndarray
     terms: np.ndarray  # less their means, so that a field leaves the overall brightness alone
     means: np.ndarray
     z: np.ndarray
@@ -49,12 +50,12 @@ class _Layout(NamedTuple):
 def estimate(sample: Sample, floor: np.ndarray) -> tuple[LightField | None, ...]:
     """The field of each channel, or None where the light is even."""
     means = block_means(sample.planes, (1, _BLOCK, _BLOCK))
-    layout = _layout(sample, ~np.isnan(means[-1]))
+    blocks = _blocks(sample, ~np.isnan(means[-1]))
     channels = zip(means, floor, strict=True)
-    return tuple(layout and _field(layout, values.ravel(), least) for values, least in channels)
+    return tuple(blocks and _field(blocks, values.ravel(), least) for values, least in channels)
 
 
-def _layout(sample: Sample, known: np.ndarray) -> _Layout | None:
+def _blocks(sample: Sample, known: np.ndarray) -> _Blocks | None:
     blocks = np.flatnonzero(known)
     if len(blocks) < _LEAST or len((ends := _slopes(known))[0]) < _LEAST:
         return None
@@ -65,7 +66,7 @@ def _layout(sample: Sample, known: np.ndarray) -> _Layout | None:
         z, y, x = np.unravel_index(index, known.shape)
         middle = (_BLOCK - 1) / 2
         table = np.ones((DEGREE + 1, 3, len(index)), f32)
-        table[1] = sample.coordinates(z, _BLOCK * y + middle, _BLOCK * x + middle)
+        table[1] = sample.layout.coordinates(z, _BLOCK * y + middle, _BLOCK * x + middle)
         for power in range(2, DEGREE + 1):
             table[power] = table[power - 1] * table[1]
         return table[powers[:, 0], 0] * table[powers[:, 1], 1] * table[powers[:, 2], 2], table[1, 0]
@@ -75,7 +76,7 @@ def _layout(sample: Sample, known: np.ndarray) -> _Layout | None:
     blocks = blocks[thin(len(blocks), _MOST)]
     (terms, z), changes = terms_at(blocks), terms_at(ends[1])[0] - terms_at(ends[0])[0]
     means = terms.mean(1)
-    return _Layout(powers, blocks, terms - means[:, None], means, z, *ends, changes, price)
+    return _Blocks(powers, blocks, terms - means[:, None], means, z, *ends, changes, price)
 
 
 def _slopes(known: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -93,22 +94,22 @@ def _slopes(known: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.concatenate(firsts), np.concatenate(seconds)
 
 
-def _field(layout: _Layout, values: np.ndarray, floor: float) -> LightField | None:
-    steps = values[layout.second] - values[layout.first]
-    starts, trust, noise = _from_slopes(layout, steps, floor)
-    level = float(np.average(values[layout.first], weights=trust + 1e-9))
-    offsets = values[layout.blocks] - f32(level)
-    start = min(starts, key=lambda w: _Histogram(offsets - _sum(w, layout.terms), noise).cost(1))
-    weights, contrast, fading, saved = _sharpen(layout, offsets, start, noise)
-    height = _sum(weights, layout.terms)
+def _field(blocks: _Blocks, values: np.ndarray, floor: float) -> LightField | None:
+    steps = values[blocks.second] - values[blocks.first]
+    starts, trust, noise = _from_slopes(blocks, steps, floor)
+    level = float(np.average(values[blocks.first], weights=trust + 1e-9))
+    offsets = values[blocks.index] - f32(level)
+    start = min(starts, key=lambda w: _Histogram(offsets - _sum(w, blocks.terms), noise).cost(1))
+    weights, contrast, fading, saved = _sharpen(blocks, offsets, start, noise)
+    height = _sum(weights, blocks.terms)
     for_range = _FOR_RANGE * np.ptp(height) / (offsets.std() + 1e-30)
-    if saved <= max(layout.price, for_range, _EFFICIENCY / 2 * np.log1p(height.var() / noise**2)):
+    if saved <= max(blocks.price, for_range, _EFFICIENCY / 2 * np.log1p(height.var() / noise**2)):
         return None
-    left = steps - _sum(weights, layout.changes)
+    left = steps - _sum(weights, blocks.changes)
     if np.mean(np.log1p((left / noise) ** 2) - np.log1p((steps / noise) ** 2)) > _FALSE_SLOPES:
         return None
     coefficients = np.zeros((DEPTH_DEGREE + 1, DEGREE + 1, DEGREE + 1))
-    coefficients[tuple(layout.powers.T)], coefficients[0, 0, 0] = weights, -weights @ layout.means
+    coefficients[tuple(blocks.powers.T)], coefficients[0, 0, 0] = weights, -weights @ blocks.means
     margin = 0.2 * np.ptp(height)  # the sample stops short of the corners
     limits = float(height.min() - margin), float(height.max() + margin)
     return LightField(coefficients, limits, level, contrast, fading)
@@ -132,7 +133,7 @@ def _sum(weights: np.ndarray, terms: np.ndarray) -> np.ndarray:
 
 
 def _from_slopes(
-    layout: _Layout, steps: np.ndarray, floor: float
+    blocks: _Blocks, steps: np.ndarray, floor: float
 ) -> tuple[list[np.ndarray], np.ndarray, float]:
     """Fields of rising degree that match the slopes; the trust in each slope; a block's deviation.
 
@@ -142,9 +143,9 @@ def _from_slopes(
     for _ in range(3):
         spread = max(1.48 * float(np.median(np.abs(residuals))), (floor / 8) ** 0.5)
         trust = np.maximum(0, 1 - (residuals / f32(4 * spread)) ** 2) ** 2
-        products = _products(layout.changes, steps, trust)
-        residuals = steps - _sum(_solve(products), layout.changes)
-    degrees = layout.powers.sum(1)
+        products = _products(blocks.changes, steps, trust)
+        residuals = steps - _sum(_solve(products), blocks.changes)
+    degrees = blocks.powers.sum(1)
     return [_solve(products, degrees <= most) for most in (1, 2, DEGREE)], trust, spread / 2**0.5
 
 
@@ -178,11 +179,11 @@ def _cost(
 
 
 def _sharpen(
-    layout: _Layout, offsets: np.ndarray, weights: np.ndarray, noise: float
+    blocks: _Blocks, offsets: np.ndarray, weights: np.ndarray, noise: float
 ) -> tuple[np.ndarray, float, float, float]:
     """The weights, contrast and fading of the sharpest histogram nearby, and what they save."""
-    plain, z = _Histogram(offsets, noise).cost(1), layout.z
-    light, saved, height = (0.0, 0.0), -np.inf, _sum(weights, layout.terms)
+    plain, z = _Histogram(offsets, noise).cost(1), blocks.z
+    light, saved, height = (0.0, 0.0), -np.inf, _sum(weights, blocks.terms)
     for reach, count in _SEARCHES:
         # Only objects can tell the contrast: the background's own unevenness always asks for more.
         objects = np.flatnonzero(np.abs(offsets - height) > _OBJECT * noise)
@@ -195,11 +196,11 @@ def _sharpen(
         histogram = _Histogram(corrected, noise)
         leverage = (1 + f32(light[0]) * corrected) / (gains * histogram.widths)
         weights = weights - _solve(
-            _products(layout.terms * leverage, histogram.pulls(), np.ones(len(z)))
+            _products(blocks.terms * leverage, histogram.pulls(), np.ones(len(z)))
         )
-        height = _sum(weights, layout.terms)
+        height = _sum(weights, blocks.terms)
         before, saved = saved, plain - _cost(offsets, height, z, noise, light)
-        if saved < layout.price - _HOPELESS * reach or (reach < 1 and saved < before + _SETTLED):
+        if saved < blocks.price - _HOPELESS * reach or (reach < 1 and saved < before + _SETTLED):
             break
     return weights, *light, saved
 

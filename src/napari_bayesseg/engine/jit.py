@@ -20,12 +20,12 @@ _OPTIONS: dict[str, Any] = {
 }
 
 
-def kernel(function: Function) -> Function:
+def kernel(function: Function, **options: bool) -> Function:
     """Compile on first call, without the GIL, cached on disk where a folder can be written."""
     try:
-        return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
+        return cast(Function, numba.njit(cache=True, **_OPTIONS, **options)(function))
     except RuntimeError:
-        return cast(Function, numba.njit(**_OPTIONS)(function))
+        return cast(Function, numba.njit(**_OPTIONS, **options)(function))
 
 
 def inline(function: Function) -> Function:
@@ -33,3 +33,11 @@ def inline(function: Function) -> Function:
     return cast(
         Function, numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)
     )
+
+
+def bare(function: Function) -> Function:
+    """A kernel or helper that allocates nothing, and so can do without reference counting.
+
+    Counting the references of every row view costs a third of the time where rows are short.
+    """
+    return kernel(function, _nrt=False, forceinline=True)

@@ -1,32 +1,21 @@
 """Sum-product loopy belief propagation under a Potts prior, and the estimate of its strength."""
 
-import threading
-
 import numpy as np
 
-from .blocks import NONE, Spacing
-from .jit import inline, kernel
+from .blocks import Spacing
+from .jit import bare
+from .threads import scratch
 
 f32 = np.float32
-_scratch = threading.local()
-
-
-def scratch(name: str, shape: tuple[int, ...]) -> np.ndarray:
-    """A float32 buffer that this thread reuses: fresh pages would cost more than a sweep."""
-    size = int(np.prod(shape))
-    if len(getattr(_scratch, name, ())) < size + 16:
-        setattr(_scratch, name, np.empty(size + 16, f32))
-    buffer = getattr(_scratch, name)
-    start = -buffer.ctypes.data % 64 // 4  # vector loads are fastest from a cache line's start
-    return buffer[start : start + size].reshape(shape)
 
 
 class Field:
     """The messages of one grid, kept from one set of likelihoods to the next.
 
-    Likelihoods are float32 (class, z, y, x). Messages are stored by the pixel that receives
-    them, as (z, y, side, class, x), so that a row's work is a few contiguous loops. The sides
-    are x-1, x+1, y-1, y+1 and, in 3D, z-1 and z+1. Excluded pixels send nothing.
+    Likelihoods are float32 (class, z, y, x). Messages are stored as (z, y, slot, class, x), so
+    that a row's work is a few contiguous loops. Slots 0 and 1 hold what a pixel has received
+    from the left and the right. Slots 2 and 3 hold the latest message on its edges to y - 1 and
+    z - 1, whichever way that went: a sweep never needs both. Excluded pixels send nothing.
 
     A `transient` field borrows the thread's buffer, and so lasts until the next one is made.
     """
@@ -35,53 +24,51 @@ class Field:
         self, valid: np.ndarray, n_classes: int, spacing: Spacing, transient: bool = False
     ) -> None:
         depth, height, width = valid.shape
-        shape = (depth, height, 6 if depth > 1 else 4, n_classes, width)
+        shape = (depth + (depth > 1), height + 1, 3 + (depth > 1), n_classes, width)
         self.messages = scratch("messages", shape) if transient else np.empty(shape, f32)
-        self.messages.fill(1)
         self.valid = np.ascontiguousarray(valid)
         self.couplings = couplings(spacing, depth)
         self.sweeps = 0
 
-    def sweep(self, likelihoods: np.ndarray, beta: float, count: int) -> None:
-        """Update every message `count` times, down the grid and up it in turn."""
+    def sweep(
+        self, likelihoods: np.ndarray, beta: float, count: int, beliefs: np.ndarray | None = None
+    ) -> np.ndarray:
+        """Update every message `count` times, at least once, down the grid and up it in turn.
+
+        Returns the class of largest belief, or `NONE` at excluded pixels. `beliefs`, shaped like
+        the likelihoods, is filled with marginals that sum to 1, or are all 0 at excluded pixels.
+        """
         gains = np.expm1(beta * self.couplings).astype(f32)
-        for _ in range(count):
-            _sweep(likelihoods, self.valid, gains, self.sweeps % 2, self.messages)
-            self.sweeps += 1
-
-    def beliefs(self, likelihoods: np.ndarray) -> np.ndarray:
-        """Marginals (class, z, y, x) that sum to 1, or are all 0 at excluded pixels."""
-        out = np.empty_like(likelihoods)
-        self._read(likelihoods, out)
-        return out
-
-    def labels(self, likelihoods: np.ndarray) -> np.ndarray:
-        """The class of the largest belief, or `NONE` at excluded pixels."""
-        return self._read(likelihoods, likelihoods[:0])
-
-    def _read(self, likelihoods: np.ndarray, beliefs: np.ndarray) -> np.ndarray:
         labels = np.empty(self.valid.shape, np.uint8)
-        _read(likelihoods, self.valid, self.messages, np.uint8(NONE), labels, beliefs)
+        out = likelihoods[:0] if beliefs is None else beliefs
+        cavities = scratch("cavities", (4, *self.messages.shape[3:]))
+        totals = scratch("totals", (5, labels.shape[2]))
+        for left in reversed(range(max(count, 1))):
+            wanted = labels[:0] if left else labels
+            _sweep(
+                likelihoods,
+                self.valid,
+                gains,
+                self.sweeps,
+                self.messages,
+                wanted,
+                out,
+                cavities,
+                totals,
+            )
+            self.sweeps += 1
         return labels
 
     def disagreement(self, beliefs: np.ndarray, beta: float) -> float:
-        """The expected share of neighbours within a plane whose classes differ."""
-        differing = pairs = 0.0
+        """The expected share of neighbours along x whose classes differ."""
         # Every 5th row is plenty for one number, and is out of step with block and tile sizes.
-        rows, below = np.s_[:, :, :-1:5], np.s_[:, :, 1::5]
-        received = self.messages.transpose(2, 3, 0, 1, 4)
-        for axis, side, first, second in (
-            (2, 0, np.s_[:, :, ::5, :-1], np.s_[:, :, ::5, 1:]),
-            (1, 2, rows, below),
-        ):
-            one, other = beliefs[first] / received[side + 1][first], beliefs[second]
-            other = other / received[side][second]
-            alike, total = (one * other).sum(0), one.sum(0) * other.sum(0)
-            both = total > 0
-            same = alike[both] / total[both]
-            differing += ((1 - same) / (1 + np.expm1(beta * self.couplings[axis]) * same)).sum()
-            pairs += len(same)
-        return float(differing / max(pairs, 1))
+        depth, height, _ = self.valid.shape
+        left, right = self.messages[:depth, :height:5, :2].transpose(2, 3, 0, 1, 4)
+        one, other = (beliefs[:, :, ::5] / right)[..., :-1], (beliefs[:, :, ::5] / left)[..., 1:]
+        alike, total = (one * other).sum(0), one.sum(0) * other.sum(0)
+        same = alike[total > 0] / total[total > 0]
+        differing = (1 - same) / (1 + f32(np.expm1(beta * self.couplings[2])) * same)
+        return float(differing.sum(dtype=float) / max(len(same), 1))
 
 
 def couplings(spacing: Spacing, depth: int) -> np.ndarray:
@@ -106,89 +93,133 @@ def bethe_beta(disagreement: float, n_classes: int, degree: float) -> float:
     return float(np.interp(-disagreement, -rates, np.log1p(gain)))
 
 
-@inline
-def _product(likelihood: np.ndarray, received: np.ndarray, k: int, out: np.ndarray) -> None:
-    """One row of one class's belief, not normalised."""
-    a, b, c, d = received[0, k], received[1, k], received[2, k], received[3, k]
-    for x in range(len(out)):
-        out[x] = likelihood[x] * a[x] * b[x] * c[x] * d[x]
-    if len(received) == 6:
-        a, b = received[4, k], received[5, k]
-        for x in range(len(out)):
-            out[x] *= a[x] * b[x]
-
-
-@kernel
+@bare
 def _sweep(
-    likelihoods: np.ndarray, valid: np.ndarray, gains: np.ndarray, back: int, messages: np.ndarray
+    likelihoods: np.ndarray,
+    valid: np.ndarray,
+    gains: np.ndarray,
+    done: int,
+    messages: np.ndarray,
+    labels: np.ndarray,
+    beliefs: np.ndarray,
+    cavities: np.ndarray,
+    totals: np.ndarray,
 ) -> None:
     # With h the belief less what the receiver sent, a Potts message is 1 + gain * h / sum(h).
-    # A sweep sends along its own way in y and z only: the return sweep renews the others
-    # before they are read. Along x it sends both ways, and reaches one pixel further each time.
+    # A sweep sends only ahead in y and z. Along x it sends both ways, and so reaches one pixel
+    # further each time. Starting and reading a row while it is in cache saves two passes.
     n_classes, depth, height, width = likelihoods.shape
-    n_ways = 4 if depth > 1 else 3
-    belief = np.empty(width, np.float32)
-    cavities = np.empty((n_ways, n_classes, width), np.float32)
-    totals = np.empty((n_ways, width), np.float32)
-    step = 1 - 2 * back
+    back, deep = done % 2, int(depth > 1)
     for row in range(depth * height):
         z, y = divmod(depth * height - 1 - row if back else row, height)
-        received, usable = messages[z, y], valid[z, y]
-        totals.fill(0)
+        here, usable = messages[z, y], valid[z, y]
+        behind, ahead = messages[z, y + back, 2], messages[z, y + 1 - back, 2]
+        under, over = messages[z + back * deep, y, -1], messages[z + (1 - back) * deep, y, -1]
+        if done == 0:
+            here[: 2 + (y == 0)].fill(1)
+            ahead.fill(1)
+            if deep:
+                over.fill(1)
+                under[: n_classes * (z == 0)].fill(1)
+        totals[: 3 + deep].fill(0)
         for k in range(n_classes):
-            _product(likelihoods[k, z, y], received, k, belief)
-            for way in range(n_ways):
-                echo = received[way if way < 2 else 2 * way - 1 - back, k]
-                cavity, total = cavities[way, k], totals[way]
-                for x in range(width):
-                    cavity[x] = belief[x] / echo[x]
-                    total[x] += cavity[x]
-        for way in range(n_ways):
-            to_z, to_y = z + step * (way == 3), y + step * (way == 2)
-            if not (0 <= to_z < depth and 0 <= to_y < height):
+            rest, left, right = likelihoods[k, z, y], here[0, k], here[1, k]
+            if deep:
+                _depth_cavity(
+                    rest,
+                    left,
+                    right,
+                    behind[k],
+                    ahead[k],
+                    under[k],
+                    over[k],
+                    cavities[3, k],
+                    totals,
+                )
+                rest = totals[4]
+            _plane_cavities(rest, left, right, behind[k], ahead[k], k, cavities, totals)
+        for way in range(3 + deep):
+            if way > 1 and not 0 <= (y, z)[way - 2] + 1 - 2 * back < (height, depth)[way - 2]:
                 continue
             gain, total = gains[min(3 - way, 2)], totals[way]
             for x in range(width):
                 total[x] = gain * f32(usable[x]) / total[x]
-            side = 1 - way if way < 2 else 2 * way - 2 + back
+            outbox = here[1 - way] if way < 2 else ahead if way == 2 else over
             source, target, n = np.uint64(way == 0), np.uint64(way == 1), width - (way < 2)
             for k in range(n_classes):
-                cavity, message = cavities[way, k], messages[to_z, to_y, side, k]
+                cavity, message = cavities[way, k], outbox[k]
                 for x in range(np.uint64(n)):
                     message[x + target] = f32(1) + cavity[x + source] * total[x + source]
+        if len(labels):
+            _read(cavities[0], here, usable, totals, labels[z, y])
+            for k in range(len(beliefs)):
+                belief, out, total = cavities[0, k], beliefs[k, z, y], totals[2]
+                for x in range(width):
+                    out[x] = belief[x] * total[x]
 
 
-@kernel
-def _read(
-    likelihoods: np.ndarray,
-    valid: np.ndarray,
-    messages: np.ndarray,
-    none: int,
-    labels: np.ndarray,
-    beliefs: np.ndarray,
+@bare
+def _depth_cavity(
+    likelihood: np.ndarray,
+    left: np.ndarray,
+    right: np.ndarray,
+    behind: np.ndarray,
+    ahead: np.ndarray,
+    under: np.ndarray,
+    over: np.ndarray,
+    cavity: np.ndarray,
+    totals: np.ndarray,
 ) -> None:
-    n_classes, depth, height, width = likelihoods.shape
-    rows = np.empty((n_classes, width), np.float32)
-    most = np.empty(width, np.float32)
-    for z in range(depth):
-        for y in range(height):
-            best, usable = labels[z, y], valid[z, y]
-            for x in range(width):
-                most[x] = f32(-1) if usable[x] else f32(np.inf)
-                best[x] = none
-            for k in range(n_classes):
-                belief = rows[k]
-                _product(likelihoods[k, z, y], messages[z, y], k, belief)
-                for x in range(width):
-                    higher = belief[x] > most[x]
-                    best[x] = np.uint8(k) if higher else best[x]
-                    most[x] = belief[x] if higher else most[x]
-            most.fill(0)
-            for k in range(len(beliefs)):
-                belief = rows[k]
-                for x in range(width):
-                    most[x] += belief[x]
-            for k in range(len(beliefs)):
-                belief, out = rows[k], beliefs[k, z, y]
-                for x in range(width):
-                    out[x] = belief[x] / most[x] * f32(usable[x])
+    """One class's belief less `over`. Leave the likelihood times both z messages in totals[4]."""
+    for x in range(len(left)):
+        part = likelihood[x] * under[x]
+        value = part * (left[x] * right[x]) * (behind[x] * ahead[x])
+        cavity[x], totals[4, x] = value, part * over[x]
+        totals[3, x] += value
+
+
+@bare
+def _plane_cavities(
+    rest: np.ndarray,
+    left: np.ndarray,
+    right: np.ndarray,
+    behind: np.ndarray,
+    ahead: np.ndarray,
+    k: int,
+    cavities: np.ndarray,
+    totals: np.ndarray,
+) -> None:
+    """One class's belief less the message from the left, from the right, and from ahead."""
+    to_left, to_right, onward = cavities[0, k], cavities[1, k], cavities[2, k]
+    for x in range(len(left)):
+        part, a, b, c = rest[x] * behind[x], left[x], right[x], ahead[x]
+        to_left[x], to_right[x], onward[x] = part * c * b, part * c * a, part * a * b
+        totals[0, x] += part * c * b
+        totals[1, x] += part * c * a
+        totals[2, x] += part * a * b
+
+
+@bare
+def _read(
+    beliefs: np.ndarray,
+    received: np.ndarray,
+    usable: np.ndarray,
+    work: np.ndarray,
+    labels: np.ndarray,
+) -> None:
+    """Complete a row's beliefs, label it, and leave the factor that normalises it in work[2]."""
+    most, best, total = work[0], work[1], work[2]
+    work[:3].fill(0)
+    for k in range(len(beliefs)):
+        belief, message = beliefs[k], received[0, k]
+        for x in range(len(labels)):
+            belief[x] *= message[x]
+            total[x] += belief[x]
+        for x in range(len(labels)):
+            value, record, higher = belief[x], most[x], f32(belief[x] > most[x])
+            best[x] += higher * (f32(k) - best[x])
+            most[x] = value if value > record else record
+    for x in range(len(labels)):
+        total[x] = f32(usable[x]) / total[x]
+    for x in range(len(labels)):
+        labels[x] = np.int32(best[x]) | (np.int32(usable[x]) - 1)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -15,41 +16,67 @@ class Place(NamedTuple):
     origin: tuple[int, ...]
     frame: tuple[int, ...]
 
+    def table(self, shape: tuple[int, ...]) -> np.ndarray:
+        """The `Layout.table` of one tile on its own."""
+        return np.array([((0, 0, 0), shape, *self)])
+
     def coordinates(self, shape: tuple[int, ...]) -> list[np.ndarray]:
         """Z, y and x of a tile's pixels, from -1 to 1 across the frame, shaped to broadcast."""
         grids = np.ix_(*(np.arange(o, o + n) for o, n in zip(self.origin, shape, strict=True)))
         return [_scaled(grid, n) for grid, n in zip(grids, self.frame, strict=True)]
 
 
-class Sample:
-    """Tiles of planes in a grid, each starting on a multiple of `gap`, with NaN between them."""
+class Layout:
+    """A grid of tiles, each of which starts on a multiple of `gap` and has room round it.
 
-    def __init__(self, tiles: Sequence[np.ndarray], places: Sequence[Place], gap: int = 4) -> None:
-        depth, height, width = np.max([tile.shape[1:] for tile in tiles], axis=0).tolist()
-        if len(tiles) > 1:
+    `table` is (tile, 4, zyx): each tile's position here, its shape, and its `Place`.
+    """
+
+    def __init__(self, shapes: Sequence[tuple], places: Sequence[Place], gap: int = 4) -> None:
+        depth, height, width = map(max, zip(*shapes, strict=True))
+        if len(shapes) > 1:
             height, width = ((math.ceil(n / gap) + 1) * gap for n in (height, width))
-        self.places, self.cell = np.array(places), (height, width)
-        self.columns = min(len(tiles), max(1, _WIDTH // width))
-        self.shape = depth, math.ceil(len(tiles) / self.columns) * height, self.columns * width
-        self.planes = self.lay_out(tiles, np.nan)
+        self.cell, self.columns = (height, width), min(len(shapes), max(1, _WIDTH // width))
+        self.shape = depth, math.ceil(len(shapes) / self.columns) * height, self.columns * width
+        corners = [
+            (0, i // self.columns * height, i % self.columns * width) for i in range(len(shapes))
+        ]
+        rows = list(zip(corners, shapes, places, strict=True))
+        self.table = np.array([(at, shape, *place) for at, shape, place in rows])
+        self.boxes = [
+            (..., slice(d), slice(y, y + h), slice(x, x + w)) for (_, y, x), (d, h, w), _ in rows
+        ]
 
-    def lay_out(self, tiles: Sequence[np.ndarray], fill: float) -> np.ndarray:
-        """Arrange other arrays (..., z, y, x) that match the tiles in the same way."""
-        out = np.full((*tiles[0].shape[:-3], *self.shape), fill, tiles[0].dtype)
-        for i, tile in enumerate(tiles):
-            y, x = i // self.columns * self.cell[0], i % self.columns * self.cell[1]
-            depth, height, width = tile.shape[-3:]
-            out[..., :depth, y : y + height, x : x + width] = tile
+    def arrange(
+        self, tiles: Sequence[np.ndarray | bool], fill: float, like: np.ndarray
+    ) -> np.ndarray:
+        """Tiles (..., z, y, x) in their places, with the type and the leading axes of `like`."""
+        out = np.full((*like.shape[:-3], *self.shape), fill, like.dtype)
+        for box, tile in zip(self.boxes, tiles, strict=True):
+            out[box] = tile
         return out
 
     def coordinates(self, z: np.ndarray, y: np.ndarray, x: np.ndarray) -> list[np.ndarray]:
         """Where these positions of the sample lie in their frames, from -1 to 1."""
         (row, y), (column, x) = np.divmod(y, self.cell[0]), np.divmod(x, self.cell[1])
-        tile = np.minimum(row * self.columns + column, len(self.places) - 1).astype(int)
+        tile = np.minimum(row * self.columns + column, len(self.table) - 1).astype(int)
         return [
-            _scaled(self.places[:, 0, axis][tile] + index, self.places[:, 1, axis][tile])
+            _scaled(self.table[:, 2, axis][tile] + index, self.table[:, 3, axis][tile])
             for axis, index in enumerate((z, y, x))
         ]
+
+
+class Sample(NamedTuple):
+    """Planes (variable, z, y, x) that hold tiles, with NaN between them."""
+
+    planes: np.ndarray
+    layout: Layout
+
+    @classmethod
+    def of(cls, tiles: Sequence[np.ndarray], places: Sequence[Place], gap: int = 4) -> "Sample":
+        """Lay out tiles of planes."""
+        layout = Layout([tile.shape[1:] for tile in tiles], places, gap)
+        return cls(layout.arrange(tiles, np.nan, tiles[0]), layout)
 
 
 def _scaled(index: np.ndarray, length: int | np.ndarray) -> np.ndarray:
@@ -60,8 +87,13 @@ def thin(count: int, most: int) -> np.ndarray:
     """At most `most` evenly spread indices below `count`, in step with no image's rows."""
     if count <= most:
         return np.arange(count)
-    index = np.arange(most)
-    return ((index + index * 0.6180339887 % 1) * (count / most)).astype(int)
+    return (_jittered(most) * (count / most)).astype(int)
+
+
+@lru_cache(32)
+def _jittered(count: int) -> np.ndarray:
+    index = np.arange(count)
+    return index + index * 0.6180339887 % 1
 
 
 def usable_pixels(planes: np.ndarray, most: int) -> np.ndarray:

@@ -1,14 +1,16 @@
 """The thread pool. Work is divided by the data, never by the thread count, so results agree."""
 
+import math
 import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from typing import TypeVar
 
+import numpy as np
 from numba.core.config import NUMBA_NUM_THREADS
 
 from ..errors import InputError
@@ -61,6 +63,23 @@ def thread_map(function: Callable[[Item], Outcome], items: Iterable[Item]) -> It
     finally:
         for future in pending:
             future.cancel()
+
+
+def in_background(function: Callable[..., Outcome], *arguments: object) -> Callable[[], Outcome]:
+    """Start a call on the pool, if there is one to spare. Call what is returned for its outcome."""
+    if (count := thread_count()) == 1:
+        return partial(function, *arguments)
+    return _pool(count, os.getpid()).submit(function, *arguments).result
+
+
+def scratch(name: str, shape: tuple[int, ...]) -> np.ndarray:
+    """A float32 buffer that this thread reuses: fresh pages would cost more than a sweep."""
+    size = math.prod(shape)
+    if len(getattr(_local, name, ())) < size + 16:
+        setattr(_local, name, np.empty(size + 16, np.float32))
+    buffer = getattr(_local, name)
+    start = -buffer.ctypes.data % 64 // 4  # vector loads are fastest from a cache line's start
+    return buffer[start : start + size].reshape(shape)
 
 
 @cache

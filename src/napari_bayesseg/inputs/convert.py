@@ -11,7 +11,7 @@ from .image import Image, default_axes
 
 
 def as_image(image: Any, axes: str | None = None, spacing: Any = None, level: int = 0) -> Image:
-    """An array, a napari Image layer or an `Image`, with `axes` and `spacing` overriding its own."""
+    """An array, a napari Image layer or an `Image`. `axes` and `spacing` override its own."""
     if is_layer(image):
         from .layers import image_from_layer
 

@@ -51,9 +51,15 @@ class Features:
             raise ValueError("colour needs three channels")
 
     @classmethod
-    def fit(cls, patches: list[Patch], rgb: bool, settings: Settings) -> "Features":
-        """Choose the transform and the scales from some parts of the images."""
-        n_channels = 1 if rgb and is_grey(patches) else len(patches[0].raw)
+    def fit(cls, patches: list[Patch], rgbs: list[bool], settings: Settings) -> "Features":
+        """Choose the transform and the scales from parts of images, which may each be RGB."""
+        counts = sorted({len(patch.raw) for patch in patches})
+        rgb, n_channels = all(rgbs), 1 if any(rgbs) and is_grey(patches) else counts[0]
+        if len(counts) > 1 and not (any(rgbs) and is_grey(patches)):
+            raise InputError(
+                f"The images have {' or '.join(map(str, counts))} channels, but one model needs "
+                "the same channels in all. Fit each kind on its own."
+            )
         if settings.colour == "luv" and not rgb:
             raise InputError(
                 "`colour` is 'luv', which needs an RGB image (axis S). Use 'raw' for channels."
@@ -156,7 +162,7 @@ def _scale(values: np.ndarray, offset: float, scale: float, out: np.ndarray) -> 
         else:
             centred = np.subtract(values, offset, dtype=float)
             np.divide(centred, scale, out=out, casting="same_kind")
-    np.clip(out, f32(-_FARTHEST), f32(_FARTHEST), out=out)
+    out.clip(f32(-_FARTHEST), f32(_FARTHEST), out=out)
 
 
 def _excluding(planes: np.ndarray, patch: Patch) -> np.ndarray:

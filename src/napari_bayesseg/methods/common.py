@@ -1,6 +1,7 @@
 """What every method receives and returns."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -72,12 +73,12 @@ class Data:
 class Fit:
     """A method's classes, and how it came to their number.
 
-    `scores` maps a column, ``H_s`` or ``MDL``, to its value at each count, over `pixels` pixels.
+    `scores` gives the H_s or MDL of each count, over `pixels` pixels, and can be pickled.
     `reason` says why the count was chosen. `blur` and `grain` describe edges: see `auto.rims`.
     """
 
     gaussians: Gaussians
-    scores: dict[str, dict[int, float]] = field(default_factory=dict)
+    scores: Callable[[], dict[int, float]] = dict
     pixels: int = 0
     reason: str = ""
     beta: float = 0.0

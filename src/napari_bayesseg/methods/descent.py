@@ -41,7 +41,7 @@ def fit(data: Data, settings: Settings, progress: Progress) -> Fit:
     """Choose the count and the surface by H_s at the coarsest scale, then refine the classes."""
     surfaces = {"constant": data.planes}
     if settings.surface != "constant":
-        z, y, x = data.sample.coordinates(*np.ogrid[tuple(map(slice, data.valid.shape))])
+        z, y, x = data.sample.layout.coordinates(*np.ogrid[tuple(map(slice, data.valid.shape))])
         surfaces["facet"] = with_terms(data.planes, z, y, x, 7 if len(data.valid) > 1 else 3)
     best: dict[int, tuple[float, Gaussians, np.ndarray]] = {}
     for i, (name, planes) in enumerate(surfaces.items()):
@@ -49,7 +49,9 @@ def fit(data: Data, settings: Settings, progress: Progress) -> Fit:
             units = block_units(planes, data.block(settings.block_size), MOST_UNITS)
             counts = data.counts(settings, units.shape[1])
             part = progress.part(0.4 * i, 0.4 * i + 0.4)
-            for count, (score, found) in scores(data, units, counts, STARTS, part).items():
+            for count, (score, found) in scores(
+                units, data.floor, data.unit_cost, counts, STARTS, part
+            ).items():
                 if count not in best or score < best[count][0]:
                     best[count] = score, found, planes
     if not best:
@@ -61,7 +63,7 @@ def fit(data: Data, settings: Settings, progress: Progress) -> Fit:
     progress(0.8, "Refining the boundaries")
     table = {count: entry[0] for count, entry in best.items()}
     gaussians = _refine(data, planes, gaussians, settings)
-    return Fit(gaussians, {"H_s": table}, int(units[0].sum()), "lowest H_s")
+    return Fit(gaussians, table.copy, int(units[0].sum()), "lowest H_s")
 
 
 def with_terms(
@@ -76,17 +78,22 @@ def with_terms(
 
 
 def scores(
-    data: Data, units: np.ndarray, counts: Sequence[int], starts: int, progress: Progress
+    units: np.ndarray,
+    floor: np.ndarray,
+    unit_cost: float,
+    counts: Sequence[int],
+    starts: int,
+    progress: Progress,
 ) -> dict[int, tuple[float, Gaussians]]:
     """H_s, equation (9), and the classes of the best start, for each count that has one."""
-    table, n_channels = {}, len(data.floor)
-    for i, found in enumerate(thread_map(partial(search, units, data.floor, starts), counts)):
+    table, n_channels = {}, len(floor)
+    for i, found in enumerate(thread_map(partial(search, units, floor, starts), counts)):
         progress((i + 1) / len(counts), "Scoring class counts")
         if found is not None:
             n_terms = found.gaussians.whiteners.shape[2] - n_channels
             n_parameters = counts[i] * n_channels * (n_terms + (n_channels + 1) / 2)
             prior = log_partitions(units.shape[1], counts[i]) + n_parameters * PARAMETER_COST
-            table[counts[i]] = found.cost + data.unit_cost * units[0].sum() + prior, found.gaussians
+            table[counts[i]] = found.cost + unit_cost * units[0].sum() + prior, found.gaussians
     return table
 
 

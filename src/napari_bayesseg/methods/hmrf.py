@@ -5,11 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..engine.blocks import boundary
 from ..engine.costs import pixel_costs, to_likelihoods
 from ..engine.fitting import cycle
 from ..engine.gaussians import Gaussians
 from ..engine.moments import class_moments
 from ..engine.potts import Field, bethe_beta
+from ..engine.threads import scratch
 from ..progress import Progress
 from ..settings import Settings
 from . import mdl
@@ -24,9 +26,11 @@ Likelihoods = Callable[[Gaussians], np.ndarray]
 _SMOOTHER = 0.6
 _FIRST_BETA, _MOST_BETA = 2.0, 3.0  # for four neighbours; past the second, corners are rounded off
 _MOST_STEPS = 20
-_SETTLED = 0.02  # deviations that any class may move in the last step
-LEAST_SWEEPS, MOST_SWEEPS = 4, 24
-_STILL = 2e-3  # sweeps stop when two more change fewer than this share of the labels
+_SETTLED = 0.04  # deviations that any class may move in the last step
+LEAST_SWEEPS, MOST_SWEEPS = 3, 24
+# Sweeps stop when one more changes fewer labels than this share of the boundary. A volume, whose
+# sweeps cost far more, is allowed more.
+_STILL = 0.015
 
 
 def fit(data: Data, settings: Settings, progress: Progress) -> Fit:
@@ -52,6 +56,7 @@ class Refinement:
     """EM with beliefs as the weights. Messages are kept from step to step.
 
     `beta` is estimated if None. `weights` (z, y, x) say how far each pixel shows its class.
+    `found`, `moments` and `labels` are those of the last step.
     """
 
     def __init__(
@@ -74,15 +79,11 @@ class Refinement:
         """Take at most `steps` more steps."""
 
         def step(gaussians: Gaussians) -> tuple[np.ndarray, float]:
-            progress(min(1, self.field.sweeps / (2 * steps + 6)), "Refining the classes")
+            progress(min(1, self.field.sweeps / (2 * steps + 4)), "Refining the classes")
             return self._step(gaussians)
 
         if not self.settled:
             cycle(self.moments, step, self.data.floor, steps, _SETTLED, self.travelled)
-
-    def labels(self) -> np.ndarray:
-        """The sample's labels at the last step."""
-        return self.field.labels(self.evidence)
 
     def finish(self) -> Fit:
         """The classes that kept pixels, and the number of sweeps that their labels need.
@@ -95,21 +96,20 @@ class Refinement:
         if len(alive) == 1 or beta == 0:
             return found
         field = Field(self.data.valid, len(self.evidence), self.data.spacing)
-        field.sweep(self.evidence, beta, LEAST_SWEEPS)
-        labels, still = field.labels(self.evidence), _STILL * np.count_nonzero(self.data.valid)
-        for sweeps in range(LEAST_SWEEPS, MOST_SWEEPS + 1, 2):
-            field.sweep(self.evidence, beta, 2)
-            before, labels = labels, field.labels(self.evidence)
+        labels = field.sweep(self.evidence, beta, LEAST_SWEEPS)
+        still = _STILL * (self.degree / 4) ** 2 * np.count_nonzero(boundary(self.labels))
+        while field.sweeps <= MOST_SWEEPS:
+            before, labels = labels, field.sweep(self.evidence, beta, 1)
             if np.count_nonzero(labels != before) <= still:
                 break
-        return replace(found, sweeps=sweeps)
+        return replace(found, sweeps=field.sweeps - 1)
 
     def _step(self, gaussians: Gaussians) -> tuple[np.ndarray, float]:
         """The objective need not improve, so the cycle is told how far the classes have moved."""
         field, beta, count = self.field, self.found.beta, len(gaussians.counts)
         self.evidence = self.likelihoods(gaussians)
-        field.sweep(self.evidence, beta, 2 if field.sweeps else LEAST_SWEEPS)
-        beliefs = field.beliefs(self.evidence)
+        beliefs = scratch("beliefs", self.evidence.shape)
+        self.labels = field.sweep(self.evidence, beta, 2, beliefs)
         if not self.fixed and count > 1:
             matched = bethe_beta(field.disagreement(beliefs, beta), count, self.degree)
             share = 4 / self.degree

@@ -85,7 +85,7 @@ def fit(data: Data, settings: Settings, progress: Progress) -> Fit:
         above, found[count] = best.moments, best.gaussians
         cost = best.history[-1] + data.unit_cost * points.size
         table[count] = cost + (count * per_class - 1) / 2 * log_size
-    return Fit(found[min(table, key=table.__getitem__)], {"MDL": table}, points.size, "lowest MDL")
+    return Fit(found[min(table, key=table.__getitem__)], table.copy, points.size, "lowest MDL")
 
 
 def mixture(points: Points, moments: np.ndarray, floor: np.ndarray) -> Fitted:
@@ -97,7 +97,7 @@ def mixture(points: Points, moments: np.ndarray, floor: np.ndarray) -> Fitted:
 def _starts(
     points: Points, units: np.ndarray, floor: np.ndarray, count: int, above: np.ndarray | None
 ) -> Iterator[np.ndarray]:
-    """Blocks by mean; by variance too; then the count above with two classes merged, or clusters of pixels."""
+    """Blocks by mean; by variance too; then the count above, merged, or clusters of pixels."""
     # A floor above every variance makes the descent k-means, in which edges cannot be a class.
     spread = np.diagonal(Gaussians.from_moments(units.sum(1)[None], floor).covariances[0])
     for least in (spread, floor) if units.shape[1] >= count else ():

@@ -7,7 +7,7 @@ import numpy as np
 from ..auto import brightness, padding, shading
 from ..auto.light_field import LightField
 from ..classifier import Classifier
-from ..engine.sample import Sample
+from ..engine.sample import Layout, Sample
 from ..inputs.features import Features
 from ..inputs.frame import Frame, Patch
 from ..settings import Settings
@@ -36,14 +36,28 @@ class Conditions:
     def planes(self, features: Features, patch: Patch) -> np.ndarray:
         """The patch's features as they would be under ideal conditions."""
         planes = features.planes(patch)
+        self.correct(planes, patch.place.table(planes.shape[1:]))
+        return planes
+
+    def sample(self, features: Features, patches: list[Patch]) -> Sample:
+        """The same for many patches, laid out together and converted at once."""
+        layout = Layout([p.raw.shape[1:] for p in patches], [p.place for p in patches])
+        raw = layout.arrange([patch.raw for patch in patches], 0, patches[0].raw)
+        tests = [True if patch.valid is None else patch.valid for patch in patches]
+        valid = layout.arrange(tests, False, np.empty(0, bool))
+        planes = features.planes(Patch(raw, valid, None, patches[0].place))
+        self.correct(planes, layout.table)
+        return Sample(planes, layout)
+
+    def correct(self, planes: np.ndarray, table: np.ndarray) -> None:
+        """Undo these conditions, in place, on the tiles that a `Layout.table` lists."""
         for plane, field in zip(planes, self.fields, strict=False):
             if field is not None:
-                field.correct(plane, patch.place)
+                field.correct(plane, table)
         if self.response is not None:
             gain, offset = self.response.astype(np.float32)[..., None, None, None]
             planes -= offset
             planes /= gain
-        return planes
 
     def followed(self, light: np.ndarray, features: Features) -> np.ndarray:
         """`Features.light` with the gain undone. The foreground's local levels undo the rest."""
@@ -52,17 +66,11 @@ class Conditions:
         gains = self.response[0].astype(np.float32)
         return light / (gains.mean() if features.rgb else gains[:, None, None, None])
 
-    def following(self, patches: list[Patch], classifier: Classifier) -> "Conditions":
-        """These conditions, with the brightness that matches a frame's sample to the classes."""
-        features = classifier.features
-        planes = lay_out([self.planes(features, patch) for patch in patches], patches).planes
-        shares, floors = classifier.gaussians.proportions, np.array(features.floors)
-        return replace(self, response=brightness.match(planes, classifier.levels, shares, floors))
-
-
-def lay_out(tiles: list[np.ndarray], patches: list[Patch], gap: int = 4) -> Sample:
-    """The planes of some patches as one sample."""
-    return Sample(tiles, [patch.place for patch in patches], gap)
+    def following(self, sample: Sample, classifier: Classifier) -> "Conditions":
+        """These conditions, with the brightness that fits an evenly lit sample to the classes."""
+        shares, floors = classifier.gaussians.proportions, np.array(classifier.features.floors)
+        response = brightness.match(sample.planes, classifier.levels, shares, floors)
+        return replace(self, response=response)
 
 
 def frame_sample(frame: Frame) -> list[Patch]:
@@ -75,17 +83,23 @@ def observe(frame: Frame, classifier: Classifier) -> Conditions:
     settings, frame = classifier.settings, unpadded(frame, classifier.settings)
     if settings.method != "auto" and not settings.follow_intensity:
         return Conditions()
-    patches = frame_sample(frame)
-    found = light(frame, patches, classifier.features, settings)
-    return found.following(patches, classifier) if settings.follow_intensity else found
+    found, sample = light(frame, frame_sample(frame), classifier.features, settings)
+    return found.following(sample, classifier) if settings.follow_intensity else found
 
 
-def light(frame: Frame, patches: list[Patch], features: Features, settings: Settings) -> Conditions:
-    """The conditions that do not depend on the classes, for a frame that is `unpadded`."""
-    if settings.method != "auto" or not settings.shading:
-        return Conditions(frame.fill)
-    sample = lay_out([features.planes(patch) for patch in patches], patches)
-    return Conditions(frame.fill, shading.estimate(sample, np.array(features.floors)))
+def light(
+    frame: Frame, patches: list[Patch], features: Features, settings: Settings
+) -> tuple[Conditions, Sample]:
+    """The conditions that need no classes, and the patches under even light.
+
+    The frame is already `unpadded`.
+    """
+    found = Conditions(frame.fill)
+    sample = found.sample(features, patches)
+    if settings.method == "auto" and settings.shading:
+        found = replace(found, fields=shading.estimate(sample, np.array(features.floors)))
+        found.correct(sample.planes, sample.layout.table)
+    return found, sample
 
 
 def unpadded(frame: Frame, settings: Settings) -> Frame:
@@ -107,7 +121,8 @@ def unpadded(frame: Frame, settings: Settings) -> Frame:
     if fills := padding.corner_fills(views):
         patches = frame.read(sample_boxes(frame))
         for fill in fills:
-            if padding.is_padding(lay_out([_distance(p, fill) for p in patches], patches)):
+            distances = [_distance(patch, fill) for patch in patches]
+            if padding.is_padding(Sample.of(distances, [patch.place for patch in patches])):
                 return replace(frame, fill=fill.astype(patches[0].raw.dtype))
     return frame
 

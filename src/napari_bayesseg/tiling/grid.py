@@ -10,12 +10,12 @@ from ..inputs.windows import Box
 Shape = tuple[int, ...]
 
 # With their overlap, tiles have rows of whole vectors and messages that stay in cache.
-_PLANE_TILE, _VOLUME_TILE = (1, 256, 448), (32, 64, 128)
-_CHUNK_TILES = {1: (1, 4, 2), 32: (4, 4, 2)}  # a dask task is worth about a tenth of a second
+_PLANE_TILE, _VOLUME_TILE = (1, 256, 448), (16, 32, 256)
+_CHUNK_TILES = {1: (1, 4, 2), 16: (8, 8, 1)}  # a dask task is worth about a tenth of a second
 
 
 def tile_shape(shape: Shape) -> Shape:
-    """The tile for a frame of this shape. Every side is a multiple of every block size."""
+    """The tile for a frame of this shape."""
     return _VOLUME_TILE if shape[0] > 1 else _PLANE_TILE
 
 
@@ -32,8 +32,12 @@ def cuts(side: slice, size: int, least: int = 1) -> list[slice]:
 
 
 def divide(box: Box, size: Shape) -> list[Box]:
-    """`box` in tiles of `size`, counted from its own corner."""
-    return list(itertools.product(*(cuts(side, n) for side, n in zip(box, size, strict=True))))
+    """`box` in tiles of `size`, counted from its own corner. Slivers join their neighbours."""
+    return list(
+        itertools.product(
+            *(cuts(side, n, max(1, n // 2)) for side, n in zip(box, size, strict=True))
+        )
+    )
 
 
 def grow(box: Box, margin: Shape, shape: Shape) -> Box:
@@ -62,7 +66,7 @@ def fitted_size(size: Shape, shape: Shape) -> Shape:
 
 
 def spread(shape: Shape, size: Shape, count: int, seed: int = 0) -> list[Box]:
-    """About `count` tiles of a grid of `size`, one from each of as many equal parts of the frame."""
+    """About `count` tiles of a grid of `size`, one from each of as many parts of the frame."""
     slots = np.array([-(-n // side) for n, side in zip(shape, size, strict=True)])
     parts = np.ones(3, int)
     while parts.prod() < min(count, slots.prod()):

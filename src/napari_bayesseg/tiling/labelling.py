@@ -11,7 +11,9 @@ from ..classifier import Classifier
 from ..engine.blocks import enlarge
 from ..engine.costs import mix, pixel_costs, to_likelihoods
 from ..engine.moments import label_moments
-from ..engine.potts import Field, scratch
+from ..engine.potts import Field
+from ..engine.sample import Place
+from ..engine.threads import scratch
 from ..inputs.frame import Frame, Patch, as_labels
 from ..inputs.windows import Box
 from ..methods import descent
@@ -22,8 +24,8 @@ from .grid import Shape, extent, grow, within
 
 def margin(classifier: Classifier, frame: Frame) -> Shape:
     """How far a label can depend on other pixels, in effect: evidence fades within a few."""
-    reach = max(8, classifier.sweeps) if frame.shape[0] == 1 else max(4, classifier.sweeps // 2)
-    return math.ceil(reach / max(1, frame.spacing[0] ** 0.5)), reach, reach
+    reach = max(8, classifier.sweeps) if frame.shape[0] == 1 else max(2, classifier.sweeps - 1)
+    return math.ceil(reach / max(1, frame.spacing[0] ** 0.5)), reach, max(reach, 8)
 
 
 def scales_margin(classifier: Classifier) -> Shape:
@@ -49,7 +51,7 @@ class Labeller:
 
     def scales(self, box: Box) -> np.ndarray:
         """The descent's labels (scale, z, y, x), coarsest first."""
-        patch, inner = self._read(box, scales_margin(self.classifier))
+        patch, inner = self._read_blocks(box)
         found = self._scales(patch)
         return np.array([self._named(components, patch)[inner] for components in found])
 
@@ -59,9 +61,11 @@ class Labeller:
         if self.classifier.settings.method == "descent":
             return np.equal.outer(names, self.labels(box)).astype(np.float32)
         patch, inner = self._read(box, margin(self.classifier, self.frame))
-        field, likelihoods = self._propagate(patch)
-        beliefs = field.beliefs(likelihoods)[:, *inner]
-        return mix(beliefs, np.equal.outer(names, self.classifier.lookup[: len(beliefs)]))
+        beliefs = scratch("beliefs", (len(self.classifier.components), *patch.raw.shape[1:]))
+        self._propagate(patch, beliefs)
+        return mix(beliefs, np.equal.outer(names, self.classifier.lookup[: len(beliefs)]))[
+            :, *inner
+        ]
 
     def uncertainty(self, box: Box) -> np.ndarray:
         """The belief in all classes but the likeliest."""
@@ -78,11 +82,14 @@ class Labeller:
 
     def shading(self, box: Box) -> np.ndarray:
         """How a sample of even brightness would look in this light: (kept channel, z, y, x)."""
-        features, place = self.classifier.features, self.frame.read([box])[0].place
+        features, place = (
+            self.classifier.features,
+            Place(tuple(side.start for side in box), self.frame.shape),
+        )
         out = np.zeros((len(features.kept), *extent(box)), np.float32)
         for plane, field in zip(out, self.conditions.fields, strict=False):
             if field is not None:
-                plane[...] = field.height(place, plane.shape) + field.level
+                plane[...] = field.brightness(place.table(plane.shape))
         scales, offsets = np.reshape([features.scales, features.offsets], (2, -1, 1, 1, 1))
         return (out * scales + offsets).astype(np.float32)
 
@@ -105,6 +112,15 @@ class Labeller:
         outer = grow(box, reach, self.frame.shape)
         return self.frame.read([outer])[0], within(box, outer)
 
+    def _read_blocks(self, box: Box) -> tuple[Patch, Box]:
+        """Like `_read`, but from the start of a block, so that all tiles share one grid."""
+        size, reach = self.classifier.settings.block_size, scales_margin(self.classifier)
+        whole = tuple(
+            slice(side.start // size * size, -(-side.stop // size) * size) for side in box
+        )
+        outer = grow(whole, reach, self.frame.shape)
+        return self.frame.read([outer])[0], within(box, outer)
+
     def _planes(self, patch: Patch) -> np.ndarray:
         planes = self.conditions.planes(self.classifier.features, patch)
         if self.classifier.mixing_matrix is not None:
@@ -116,14 +132,13 @@ class Labeller:
 
     def _components(self, box: Box) -> tuple[Patch, Box, np.ndarray]:
         if self.classifier.settings.method == "descent":
-            patch, inner = self._read(box, scales_margin(self.classifier))
+            patch, inner = self._read_blocks(box)
             found = self._scales(patch, finest=True)[0]
             if self.classifier.settings.clean_up:
                 found = descent.clean_up(found, len(self.classifier.components), self.frame.spacing)
             return patch, inner, found
         patch, inner = self._read(box, margin(self.classifier, self.frame))
-        field, likelihoods = self._propagate(patch)
-        return patch, inner, field.labels(likelihoods)
+        return patch, inner, self._propagate(patch)
 
     def _scales(self, patch: Patch, finest: bool = False) -> list[np.ndarray]:
         costs = pixel_costs(self._planes(patch), self.classifier.deciding)
@@ -134,7 +149,7 @@ class Labeller:
             if scale == 1 or not finest
         ]
 
-    def _propagate(self, patch: Patch) -> tuple[Field, np.ndarray]:
+    def _propagate(self, patch: Patch, beliefs: np.ndarray | None = None) -> np.ndarray:
         model, planes, spacing = self.classifier, self._planes(patch), self.frame.spacing
         likelihoods = scratch("likelihoods", (len(model.components), *planes.shape[1:]))
         if model.settings.method == "auto":
@@ -146,8 +161,7 @@ class Labeller:
             pin(likelihoods, patch.known, model.lookup[: len(likelihoods)])
         valid = np.ones(planes.shape[1:], bool) if patch.valid is None else patch.valid
         field = Field(valid, len(likelihoods), spacing, transient=True)
-        field.sweep(likelihoods, model.beta, model.sweeps)
-        return field, likelihoods
+        return field.sweep(likelihoods, model.beta, model.sweeps, beliefs)
 
     def _named(self, components: np.ndarray, patch: Patch) -> np.ndarray:
         """Components as labels, with scribbles and exclusions in force."""

@@ -10,11 +10,11 @@ from ..engine.costs import cheapest, mix, pixel_costs
 from ..engine.sample import Sample, thin
 from ..inputs.source import Source
 from ..methods.descent import with_terms
-from .conditions import frame_sample, lay_out
+from .conditions import frame_sample
 from .labelling import Labeller
 from .sampling import masked_boxes, sample_boxes
 
-_PIXELS = 16384
+_PIXELS = 8192
 _FAR = 2.0  # deviations of chi-squared: past a contour that holds 95% of a class, a pixel strays
 DOUBTFUL = 0.3
 _SMALLEST = 0.02  # of the pixels: a smaller class counts for less, since a few specks can fill it
@@ -33,9 +33,9 @@ def check(labeller: Labeller) -> Check:
     """The misfit is the share of the worst class that strays, beyond what strayed in the fit."""
     classifier, conditions = labeller.classifier, labeller.conditions
     patches = frame_sample(labeller.frame.near())
-    sample = lay_out([conditions.planes(classifier.features, patch) for patch in patches], patches)
+    sample = conditions.sample(classifier.features, patches)
     if classifier.mixing_matrix is not None:
-        sample.planes = mix(sample.planes, classifier.mixing_matrix)
+        sample = sample._replace(planes=mix(sample.planes, classifier.mixing_matrix))
     pixels, strays = count_strays(sample, classifier)
     usual = np.array([component.strays for component in classifier.components])
     excess = (strays - usual * pixels) / np.maximum(pixels, _SMALLEST * pixels.sum() + 1)
@@ -51,13 +51,13 @@ def check(labeller: Labeller) -> Check:
 def count_strays(sample: Sample, classifier: Classifier) -> tuple[np.ndarray, np.ndarray]:
     """For each component, the pixels that it fits best, and how many of those lie far from it."""
     index = np.flatnonzero(~np.isnan(sample.planes[0]))
-    at = np.unravel_index(index[thin(len(index), _PIXELS)], sample.shape)
+    at = np.unravel_index(index[thin(len(index), _PIXELS)], sample.layout.shape)
     values, gaussians = sample.planes[:, *at], classifier.deciding
     if not values.size:
         return np.zeros(len(gaussians.offsets)), np.zeros(len(gaussians.offsets))
     limit = (len(values) + _FAR * np.sqrt(2 * len(values))) / 2
     if classifier.n_terms:
-        z, y, x = sample.coordinates(*at)
+        z, y, x = sample.layout.coordinates(*at)
         values = with_terms(values, z, y, x, classifier.n_terms)
     costs = pixel_costs(values, gaussians)
     best = cheapest(costs)

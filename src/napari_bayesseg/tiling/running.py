@@ -117,14 +117,15 @@ class Run:
 
     def _chunks(self, reach: Shape) -> list[list[slice]]:
         """Along each axis, whole tiles in stretches that are no shorter than the margin."""
-        box = self._frame(0).box
-        sides = zip(box, chunk_shape(self.source.shape), reach, strict=True)
+        box, shape = self._frame(0).box, self.source.shape
+        sides = zip(box, chunk_shape(shape), tile_shape(shape), reach, strict=True)
         return [
-            cuts(side, size * math.ceil(max(2 * m, 1) / size), max(m, 1)) for side, size, m in sides
+            cuts(side, n * math.ceil(max(2 * m, 1) / n), max(m, t // 2, 1))
+            for side, n, t, m in sides
         ]
 
     def _lazy(self, product: Product, task: Callable, layers: Shape, spatial: bool) -> Any:
-        """A dask array (t, *layers, z, y, x) of `task` on each chunk: one value if not `spatial`."""
+        """A dask array (t, *layers, z, y, x) of `task` on each chunk: a point unless `spatial`."""
         import dask
         import dask.array as da
 

@@ -10,25 +10,24 @@ from ..inputs.frame import Frame, Patch
 from ..inputs.windows import Box
 from .grid import Shape, box_at, chunk_shape, divide, fitted_size, spread
 
-SAMPLE = 2**18  # pixels of a plane that a fit uses; a volume has twice as many
+_TILES, _PLANE_TILE, _VOLUME_TILE = 64, (1, 64, 64), (8, 32, 32)  # enough to map the light
 SURVEY = 2**23  # pixels that are searched for rare classes, and that set the foreground's rule
 _MOST_WINDOWS = 64
-_RARE_TILES, _SCRIBBLED_TILES = 12, 8
+_RARE_TILES, _SCRIBBLED_TILES = 8, 8
 _RARE_BLOCKS = 12  # a brightness is well sampled once this many flat blocks show it
 _BINS = 48
 
 
 def sample_tile(shape: Shape) -> Shape:
     """The size of a sampled tile."""
-    return fitted_size((8, 32, 32) if shape[0] > 1 else (1, 64, 64), shape)
+    return fitted_size(_VOLUME_TILE if shape[0] > 1 else _PLANE_TILE, shape)
 
 
-def sample_boxes(frame: Frame, share: float = 1, seed: int = 0) -> list[Box]:
-    """Evenly spread tiles, or the whole frame if it is small and no other shares the sample."""
-    most, size = SAMPLE * share * (1 + (frame.shape[0] > 1)), sample_tile(frame.shape)
-    if share == 1 and frame.size <= most:
+def sample_boxes(frame: Frame) -> list[Box]:
+    """Evenly spread tiles, or the whole frame if it is no larger than they would be."""
+    if frame.size <= _TILES * math.prod(_VOLUME_TILE if frame.shape[0] > 1 else _PLANE_TILE):
         return [frame.box]
-    return spread(frame.shape, size, math.ceil(most / math.prod(size)), seed)
+    return spread(frame.shape, sample_tile(frame.shape), _TILES)
 
 
 def survey_boxes(frame: Frame, share: float = 1) -> list[Box]:
