@@ -1,6 +1,6 @@
 """The numbers that decide every label: plain data to save, and their form for the engine."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -75,6 +75,11 @@ class Classifier:
             raise ValueError("only the descent has facets")
         if not max(np.abs(self.gaussians.whiteners).max(), np.abs(mixing).max()) < _LARGEST:
             raise ValueError("a mean or a covariance is out of range")
+
+    def relabelled(self, labels: list[int]) -> "Classifier":
+        """The classifier with the first of these labels on its components, in order."""
+        pairs = zip(self.components, labels, strict=False)
+        return replace(self, components=tuple(replace(c, label=label) for c, label in pairs))
 
     @cached_property
     def gaussians(self) -> Gaussians:

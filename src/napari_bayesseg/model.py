@@ -156,14 +156,13 @@ class Model:
         def moved(chosen: tuple[int, ...] | None) -> tuple[int, ...] | None:
             return chosen and tuple(sorted({group[0] if k in group else k for k in chosen}))
 
-        parts = self.classifier.components
-        parts = tuple(replace(c, label=group[0]) if c.label in group else c for c in parts)
+        labels = [group[0] if c.label in group else c.label for c in self.classifier.components]
         merged = replace(
             self,
             classes=tuple(info for info in self.classes if info.label not in group[1:]),
             foreground_labels=moved(self.foreground_labels),
             denominator_labels=moved(self.denominator_labels),
-            classifier=replace(self.classifier, components=parts),
+            classifier=self.classifier.relabelled(labels),
         )
         return merged if name is None else merged.rename(group[0], name)
 

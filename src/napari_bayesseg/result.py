@@ -8,6 +8,7 @@ import numpy as np
 
 from . import tables
 from .errors import InputError
+from .inputs.convert import is_lazy
 from .inputs.features import is_grey
 from .inputs.image import Image
 from .inputs.source import Source
@@ -16,7 +17,7 @@ from .progress import Callback, Progress
 from .tiling import quality
 from .tiling.conditions import Conditions, frame_sample
 from .tiling.labelling import Labeller
-from .tiling.running import Product, Run
+from .tiling.running import LABELS, Product, Run
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -56,7 +57,7 @@ class Segmentation:
                 f"{source.n_channels}. Check `axes`, choose the same channels, or fit a new model."
             )
         run = Run(model.classifier, source, seen or {})
-        return cls(model, run.array(Product(Labeller.labels, "labels", np.uint8), progress), run)
+        return cls(model, run.array(LABELS, progress), run)
 
     def __repr__(self) -> str:
         return (
@@ -184,6 +185,31 @@ class Segmentation:
         kept = {name: self._cache[name] for name in ("checks", "notes") if name in self._cache}
         return Segmentation(self.model, labels, replace(self._run, source=source), kept)
 
+    def labels_in(self, window: tuple[slice, ...], progress: Callback | None = None) -> np.ndarray:
+        """The labels within one slice for each axis. Of a lazy image, only that part is read."""
+        if not self._run.source.lazy:
+            return self.labels[window]
+        sides = (
+            slice(*side.indices(n)[:2]) for side, n in zip(window, self.labels.shape, strict=True)
+        )
+        bounds = dict.fromkeys("TZYX", slice(0, 1)) | dict(zip(self.axes, sides, strict=True))
+        return self._run.source.restore(self._run.window(bounds, Progress(progress)))
+
+    def with_model(self, model: "Model") -> "Segmentation":
+        """This result under an edit of its model: renamed, merged, or with other chosen classes."""
+        old, new = self.model.classifier, model.classifier
+        if len(new.components) != len(old.components) or new.relabelled(old.lookup.tolist()) != old:
+            raise InputError("That model is not an edit of this result's. Call its `segment`.")
+        table = np.zeros(256, np.uint8)
+        table[old.lookup] = new.lookup
+        run = replace(self._run, classifier=new)
+        labels = self.labels if new == old else _looked_up(table, self.labels)
+        kept = {name: self._cache[name] for name in ("checks", "shading") if name in self._cache}
+        if "scales" in self._cache:
+            kept["scales"] = {size: _looked_up(table, old) for size, old in self.scales.items()}
+        edited = Segmentation(model, labels, run, kept)
+        return edited.with_labels(labels) if "labels" in run.source.overlays else edited
+
     def _get(self, name: str, progress: Progress | None = None) -> Any:
         if name not in self._cache:
             self._cache[name] = _MAKERS[name](self, progress or Progress())
@@ -236,6 +262,10 @@ class Segmentation:
         source, checks = self._run.source, self._get("checks", progress)
         left_out = None if source.lazy else 1 - np.count_nonzero(self.labels) / self.labels.size
         return [*source.notes, *self.model.notes, *quality.notes(checks, source, left_out)]
+
+
+def _looked_up(table: np.ndarray, labels: Any) -> Any:
+    return labels.map_blocks(table.take, dtype=np.uint8) if is_lazy(labels) else table[labels]
 
 
 _MAKERS: dict[str, Callable[[Segmentation, Progress], Any]] = {

@@ -51,7 +51,7 @@ def _learn(
     rule = in_background(fit_foreground, lights, spacing, features.rgb, settings.polarity)
     data, mixing = _pooled(tiles, features, settings, shots[0])
     found, labels = _classes(data, tiles, settings, progress)
-    order, labels = _numbered(found.gaussians, labels, mixing)
+    order, labels = _numbered(found.gaussians, labels, mixing, features.colour)
     fitted = found.gaussians.take(order)
     parts = zip(
         labels.tolist(), fitted.proportions, fitted.surfaces, fitted.covariances, strict=True
@@ -106,11 +106,14 @@ def _classes(
 
 
 def _numbered(
-    gaussians: Gaussians, labels: np.ndarray, mixing: np.ndarray | None
+    gaussians: Gaussians, labels: np.ndarray, mixing: np.ndarray | None, colour: str
 ) -> tuple[np.ndarray, np.ndarray]:
     """The components' order and labels. Those without one take the free numbers, darkest first."""
     back = unmixed(np.eye(gaussians.means.shape[1]), mixing)
-    brightness = gaussians.means @ back.mean(1)
+    levels = gaussians.means @ back
+    brightness = (
+        levels[:, 0] if colour == "luv" else levels.mean(1) * (-1 if colour == "density" else 1)
+    )
     spread = np.sqrt(np.einsum("ic,kij,jc->k", back, gaussians.covariances, back) / back.shape[1])
     order = np.argsort(brightness, kind="stable")
     wider = np.maximum(spread[order][1:], spread[order][:-1])

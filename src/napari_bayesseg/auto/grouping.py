@@ -18,6 +18,7 @@ _LEAST_RATIO = 1.5  # between deviations, likewise
 _TOUCHING, _APART, _BY_CHANCE = 1.0, 1.9, 1.8
 _OUTSTANDING, _FAINT = 8.0, 3.0  # pixel deviations from a larger class, which its tail cannot reach
 _MUCH = 0.2  # of a cluster
+_AKIN = 0.4  # of their contrast with the main level: clusters this close may be one kind of cell
 _VALLEY = 0.7  # of the lower peak
 _SURE = 2.5  # standard errors by which a valley must be lower than that peak
 _BINS = 12  # between two centres; the density is summed over three of them at a time
@@ -88,7 +89,7 @@ def join(places: Places, pieces: list[Cluster]) -> list[Cluster]:
 def _join(places: Places, groups: list[Cluster]) -> list[Cluster]:
     """Join the closest pair that nothing separates, until every pair is distinct."""
     distinct: set[tuple[int, int]] = set()
-    alive = dict(enumerate(groups))
+    alive, level = dict(enumerate(groups)), max(groups, key=lambda group: group.size).mean
     for fresh in range(len(groups), 2 * len(groups) - 1):
         names = np.array(list(alive))
         first, second = np.triu_indices(len(names), 1)
@@ -98,7 +99,7 @@ def _join(places: Places, groups: list[Cluster]) -> list[Cluster]:
             if pair not in distinct:
                 one, other = alive[pair[0]], alive[pair[1]]
                 if not (
-                    _distinct(places, one, other, directions[i], by_mean[i], by_noise[i])
+                    _distinct(places, one, other, directions[i], by_mean[i], by_noise[i], level)
                     or _outstanding(places, one, other, directions[i])
                 ):
                     break
@@ -132,11 +133,19 @@ def _distinct(
     direction: np.ndarray,
     by_mean: float,
     by_noise: float,
+    level: np.ndarray,
 ) -> bool:
     if min(len(one.members), len(other.members)) < 2:
         return False
     members = np.concatenate([one.members, other.members])
-    chance = _BY_CHANCE / min(one.independent, other.independent) ** 0.5
+    independent = separate = min(one.independent, other.independent)
+    contrast = max(np.linalg.norm(group.mean - level) for group in (one, other))
+    if np.linalg.norm(one.mean - other.mean) < _AKIN * contrast:
+        # Cells of one kind differ in brightness, and all places in a cell are then one witness.
+        separate = min(
+            separate, *(len(np.unique(places.sites[g.members])) / 2 for g in (one, other))
+        )
+    chance = _BY_CHANCE / separate**0.5
     deviation = (np.exp(one.noise / 2) + np.exp(other.noise / 2)) / 2
     if by_mean > _TOUCHING and np.linalg.norm(one.mean - other.mean) > _LEAST_CONTRAST * deviation:
         if by_mean > _APART + chance:
@@ -147,7 +156,7 @@ def _distinct(
         near, far = (one, other) if widths[0] < widths[1] else (other, one)
         offsets = np.c_[places.means[:, members], far.mean] - near.mean[:, None]
         along = np.arcsinh(np.einsum("i,in->n", direction, offsets) / (3 * min(widths)))
-        if _valley(places, members, along[:-1] / along[-1]):
+        if _valley(places, members, along[:-1] / along[-1], independent / separate):
             return True
     # A small window's variance says more about edges than about its class.
     gap = other.noise - one.noise
@@ -177,8 +186,11 @@ def _outstanding(places: Places, one: Cluster, other: Cluster, direction: np.nda
     return bool(far.sum() > 1 and places.weights[small.members] @ far > _MUCH * small.size)
 
 
-def _valley(places: Places, members: np.ndarray, position: np.ndarray) -> bool:
-    """Whether the density dips between two centres, which are at `position` 0 and 1."""
+def _valley(places: Places, members: np.ndarray, position: np.ndarray, echo: float = 1) -> bool:
+    """Whether the density dips between two centres, which are at `position` 0 and 1.
+
+    `echo` is how many separate windows repeat each piece of evidence.
+    """
     bins = np.clip(position * _BINS + _BINS / 2 + 1, 0, 2 * _BINS + 1).astype(int)
     weights = places.weights[members]
     # Windows overlap, so one independent observation is shared by a quarter of an area of them.
@@ -191,7 +203,7 @@ def _valley(places: Places, members: np.ndarray, position: np.ndarray) -> bool:
         peak = min(
             density[:dip].argmax(), dip + 1 + density[dip + 1 :].argmax(), key=density.__getitem__
         )
-        margin = _SURE * np.sqrt(variance[peak] + variance[dip])
+        margin = _SURE * np.sqrt(echo * (variance[peak] + variance[dip]))
         if density[dip] < min(_VALLEY * density[peak], density[peak] - margin):
             return True
     return False

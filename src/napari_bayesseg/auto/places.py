@@ -11,6 +11,7 @@ from ..engine.sample import thin
 WINDOW = 4  # pixels across the smallest window; windows start every second pixel
 _DOUBLINGS = 2  # where the image stays flat a window grows to 8 and 16, to see through noise
 _MOST = 3000
+_SITE = 32
 _FLAT, _EVEN = 1.5, 1.3  # normal deviates of the tests for a slope and for an uneven window
 _LEAST_VARIANCE = 0.1  # of the noise, so that clipped windows have a logarithm
 
@@ -27,6 +28,8 @@ class Places(NamedTuple):
         Pixels that the mean and variance were taken over.
     weights : (place,)
         How many places each one stands for.
+    sites : (place,)
+        A number that is the same for places about one object's width apart.
     moments : (moment, place)
         Of the pixels in the smallest window, times the weight.
     """
@@ -35,6 +38,7 @@ class Places(NamedTuple):
     variances: np.ndarray
     areas: np.ndarray
     weights: np.ndarray
+    sites: np.ndarray
     moments: np.ndarray
 
 
@@ -61,9 +65,13 @@ def flat_places(planes: np.ndarray) -> Places:
     means = best_means.reshape(len(planes), -1).take(index, axis=1)
     chosen, weights = _keep_rare(means, best_variances.take(index))
     index = index[chosen]
-    moments = _window_moments(planes, *np.unravel_index(index, flat.shape)) * weights
+    z, y, x = np.unravel_index(index, flat.shape)
+    moments = _window_moments(planes, z, y, x) * weights
+    sites = (z // _SITE * flat.shape[1] + 2 * y // _SITE) * flat.shape[2] + 2 * x // _SITE
     variances = best_variances.take(index).astype(float)
-    return Places(means[:, chosen].astype(float), variances, areas.take(index), weights, moments)
+    return Places(
+        means[:, chosen].astype(float), variances, areas.take(index), weights, sites, moments
+    )
 
 
 def compressed(means: np.ndarray) -> np.ndarray:

@@ -35,6 +35,9 @@ class Product:
     whole: bool = False
 
 
+LABELS = Product(Labeller.labels, "labels", np.uint8)
+
+
 @dataclass(frozen=True, eq=False)
 class Run:
     """A classifier on an image. `seen` keeps the conditions of each frame once they are known."""
@@ -64,6 +67,26 @@ class Run:
         self._each_box(fill, product, progress)
         return self.source.restore(out)
 
+    def window(self, bounds: dict[str, slice], progress: Progress) -> np.ndarray:
+        """The labels (t, z, y, x) within `bounds`, which has a slice for each of those letters."""
+        box, frames = (
+            tuple(bounds[axis] for axis in "ZYX"),
+            range(bounds["T"].start, bounds["T"].stop),
+        )
+        require_memory(len(frames) * math.prod(extent(box)), "The labels of this window")
+        out = np.empty((len(frames), *extent(box)), np.uint8)
+        for i, index in enumerate(frames):
+            whole = self.labeller(index)
+            outer = grow(box, tuple(2 * m for m in self._margin(LABELS)), whole.frame.shape)
+            near, tiles = (
+                replace(whole, frame=whole.frame.loaded(outer)),
+                divide(box, tile_shape(extent(box))),
+            )
+            for done, labels in enumerate(thread_map(near.labels, tiles)):
+                out[i, *within(tiles[done], box)] = labels
+                progress((i + (done + 1) / len(tiles)) / len(frames), "Computing the labels")
+        return out
+
     def sums(self, progress: Progress) -> np.ndarray:
         """`Labeller.sums` of each frame: (frame, class, channel, 3)."""
         product = Product(Labeller.sums, "class table", float)
@@ -71,8 +94,10 @@ class Run:
         if self.source.lazy:
             from ..files.blocks import compute_blocks
 
-            tasks = self._lazy(product, _total, layers, False).to_delayed().ravel()
-            parts = compute_blocks(tasks, progress, "Measuring the classes")
+            totals = self._lazy(product, _total, layers, False)
+            parts = np.moveaxis(
+                compute_blocks([totals], progress, "Measuring the classes")[0], 1, -1
+            )
         else:
             parts = self._each_box(Labeller.sums, product, progress)
         return pooled(np.reshape(parts, (self.source.n_frames, -1, *layers)).swapaxes(0, 1))
