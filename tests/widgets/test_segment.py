@@ -22,6 +22,7 @@ from viewing import (
 
 import napari_bayesseg as bs
 from napari_bayesseg.settings import Settings
+from napari_bayesseg.widgets import preview
 
 
 def test_run_gives_labels_scales_and_tables_exactly_over_the_image(viewer, qtbot, tmp_path):
@@ -234,6 +235,19 @@ def test_the_preview_follows_the_settings_and_the_view(viewer, widget, qtbot):
     assert viewer.layers.selection.active is image
     run(qtbot, widget)
     assert "preview" not in names(viewer)
+
+
+def test_the_preview_of_a_large_series_of_stacks_is_what_run_gives(viewer, qtbot, monkeypatch):
+    monkeypatch.setattr(preview, "WHOLE_PIXELS", 100)
+    image = viewer.add_image(bands(shape=(2, 9, 40, 48), noise=25)[0], axis_labels="tzyx")
+    viewer.dims.point = (1, 6, 0, 0)
+    image.corner_pixels = np.array([[0, 0, 5, 8], [0, 0, 29, 47]])
+    widget = dock(viewer)
+    with qtbot.waitSignal(widget.preview.updated, timeout=PATIENCE_MS):
+        widget.preview_box.value = True
+    part = viewer.layers["preview"]
+    assert tuple(part.translate) == (1, 6, 5, 8)
+    assert np.mean(part.data == bs.segment(image).labels[1:, 6:7, 5:30, 8:]) > 0.995
 
 
 def test_a_pyramid_gives_a_lazy_pyramid_from_the_chosen_level(viewer, qtbot):

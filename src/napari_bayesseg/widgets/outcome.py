@@ -112,6 +112,14 @@ def segmented(
     return described(request, guided.image, results, extras, progress.part(0.6, 1))
 
 
+def edited(
+    outcome: Outcome, request: Request, extras: Collection[str], progress: Progress
+) -> tuple[Outcome, list[Overlay]]:
+    """An outcome under the request's edit of its model. No pixel is classified again."""
+    results = [result.with_model(request.model or result.model) for result in outcome.results]
+    return described(request, outcome.image, results, extras, progress)
+
+
 def described(
     request: Request,
     image: Image,

@@ -20,6 +20,7 @@ from ..inputs.layers import image_from_layer
 from ..inputs.placement import Window
 from ..model import Model
 from ..progress import Progress
+from ..result import Segmentation
 from .layers import ours, put
 from .overlays import Overlay, class_style
 from .request import Guided, Request
@@ -27,8 +28,10 @@ from .view import visible_window
 from .worker import Runner
 
 WATCH_MS = 20
-# A little more than a large screen shows. Frames up to this size are labelled whole.
+# A little more than a large screen shows.
 MOST_PIXELS = 2**22
+# A frame up to this size is labelled whole, which is about as quick and makes panning free.
+WHOLE_PIXELS = 2**21
 
 
 class Labeller:
@@ -36,22 +39,27 @@ class Labeller:
 
     def __init__(self, request: Request) -> None:
         self.request = request
-        self._model: Model | None = None
+        self._model = request.model
         self._levels: dict[int, Guided] = {}
         self._last: tuple[Any, Any] = (None, None)
 
     def __call__(self, level: int, window: Window, progress: Progress) -> tuple[Model, np.ndarray]:
-        if self._model is None:
-            self._model = self.request.fitted(self._read(self.request.source.level), progress)
-        guided = self._read(level)
-        axes = guided.image.label_axes
-        frame = window[axes.index("T")].start if "T" in axes else 0
+        axes = self._read(level).image.label_axes
+        frame = window[axes.index("T")].start if "T" in axes else None
         if self._last[0] != (level, frame):
-            follow = self.request.settings.follow_intensity
-            result = _bounded(guided.frame(frame)).segment(self._model, follow, progress)
-            self._last = ((level, frame), result.labels)
-        box = tuple(slice(None) if a == "T" else side for a, side in zip(axes, window, strict=True))
-        return self._model, np.array(self._last[1][box])
+            self._last = ((level, frame), self._segment(level, frame, progress))
+        result = self._last[1]
+        box = tuple(slice(0, 1) if a == "T" else side for a, side in zip(axes, window, strict=True))
+        return result.model, np.array(result.labels_in(box, progress))
+
+    def _segment(self, level: int, frame: int | None, progress: Progress) -> Segmentation:
+        request, guided = self.request, _bounded(self._read(level).frame(frame or 0))
+        if self._model is None and (level, frame) == (request.source.level, None):
+            result = request.segment(guided, progress)
+            self._model = result.model
+            return result
+        self._model = self._model or request.fitted(self._read(request.source.level), progress)
+        return guided.segment(self._model, request.settings.follow_intensity, progress)
 
     def _read(self, level: int) -> Guided:
         if level not in self._levels:
@@ -62,7 +70,7 @@ class Labeller:
 def _bounded(guided: Guided) -> Guided:
     """A large image as a lazy one, so that only the tiles in view are labelled."""
     image = guided.image
-    if math.prod(image.label_shape) <= MOST_PIXELS or not isinstance(image.data, np.ndarray):
+    if math.prod(image.label_shape) <= WHOLE_PIXELS or not isinstance(image.data, np.ndarray):
         return guided
     return replace(guided, image=replace(image, data=as_lazy(image.data)))
 

@@ -17,7 +17,7 @@ from .controls import button, column, folded, row, tick
 from .forms import OptionsForm
 from .layers import bring_forward, is_edited, ours, put_all, require_present
 from .model_form import ModelForm
-from .outcome import Fitted, Outcome, segmented, with_choice
+from .outcome import Fitted, Outcome, edited, segmented, with_choice
 from .overlays import GROUPS, Overlay
 from .panel import Panel
 from .preview import Preview
@@ -120,11 +120,11 @@ class SegmentWidget(Panel):
                 self._start(request, scores=fitted.scores)
 
     def apply_edit(self, model: Model) -> None:
-        """Keep an edited version of the model on show, and label the image with it."""
+        """Keep an edited version of the model on show, and show its result."""
         if (outcome := self.results.outcome) is not None:
             self.models.hold(replace(outcome.fitted, model=model, path=None), keep=True)
             request = replace(outcome.request, model=model, fit_on=(), fit_frame=None)
-            self._start(request, self.models.fitted)
+            self._start(request, self.models.fitted, how=partial(edited, outcome))
 
     def copy_python(self) -> None:
         """Copy the Python for the current settings."""
@@ -182,10 +182,12 @@ class SegmentWidget(Panel):
         self.runner.ended.connect(self._on_run_ended)
         self.follow(self.viewer.layers.events.removed, self._on_removed)
 
-    def _start(self, request: Request, fitted: Fitted | None = None, scores: Any = None) -> None:
+    def _start(
+        self, request: Request, fitted: Fitted | None = None, scores: Any = None, how: Any = None
+    ) -> None:
         pixels = [layer.data_raw for layer in request.source.layers]
         scores = self._whole_scores(request) if scores is None else scores
-        work = partial(segmented, request, self.results.wanted)
+        work = partial(how or segmented, request, self.results.wanted)
         self.runner.start(work, partial(self._finish, pixels, fitted, scores))
         self._running, self.preview_box.value = request, False
 
