@@ -98,10 +98,11 @@ def test_shapes_that_are_not_nuclei(truth, noisy):
     assert dice(foreground(camera(30 + 90 * truth) if noisy else truth), truth) > 0.92
 
 
-def test_filaments():
+@pytest.mark.parametrize("contrast", [60, -70])
+def test_filaments(contrast):
     height = waves(X.shape, 14)
     truth = abs(height) < 1.5 * np.hypot(*np.gradient(height))
-    found = foreground(camera(30 + 60 * truth, blur=0.6))
+    found = foreground(camera(max(-contrast, 0) + 30 + contrast * truth, blur=0.6))
     assert found[truth].mean() > 0.9
     assert dice(found, truth) > 0.8
 

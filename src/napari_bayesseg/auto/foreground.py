@@ -20,6 +20,7 @@ from .foreground_rule import (
     GROUND_BLUR,
     HOLE_WIDTH,
     LEVEL_BLUR,
+    LONGEST,
     TOP_BLUR,
     TOP_FADE,
     TOP_REACH,
@@ -67,7 +68,11 @@ EMPTY_LEAST, NO_DEBRIS = 1e-3, 1e20
 class _Survey(NamedTuple):
     signals: list[np.ndarray]
     noise: float
+    grainy: bool
     blobs: Blobs
+
+    def population(self, sign: int) -> Population | None:
+        return find_population(self.blobs, self.noise, self.grainy, sign)
 
 
 def fit_foreground(
@@ -86,13 +91,13 @@ def fit_foreground(
     stacks, stride = sample.overview(planes)
     density = rgb and (is_brightfield(stacks) if polarity == "auto" else polarity == "dark")
     weights = stain_weights(stacks) if density else marker_weights(stacks)
-    signals, noise, blobs = _survey(stacks, weights, density)
+    signals, noise, _, blobs = survey = _survey(stacks, weights, density)
     dark = not density and (looks_dark(blobs, noise) if polarity == "auto" else polarity == "dark")
     sign = -1 if dark else 1
-    found = find_population(blobs, noise, sign)
+    found = survey.population(sign)
     if stride > 2 and (found is None or found.radius < CLOSE_UP_RADIUS):
         close = _survey(sample.close_ups(planes, signals, stride), weights, density)
-        if closer := find_population(close.blobs, close.noise, sign):
+        if closer := close.population(sign):
             found, signals, stride = closer, close.signals, 1
     signed = tuple((sign * weights).tolist())
     if not (found := found or _tiny_population(signals, noise)):
@@ -107,7 +112,10 @@ def fit_foreground(
     least = limits.least_rise(found, ground.clutter if density else 0)
     roughness = ground.grain / found.contrast
     smoothing, least = limits.choose_smoothing(radius, least, noise, roughness, spacing, depth)
-    reach, debris = ground.reach * stride, max(limits.DEBRIS_CONTRAST * found.contrast, least)
+    reach, debris = (
+        min(ground.reach * stride, LONGEST),
+        max(limits.DEBRIS_CONTRAST * found.contrast, least),
+    )
     return ForegroundRule(signed, density, radius, reach, smoothing, noise, least, debris)
 
 
@@ -162,8 +170,8 @@ def _survey(stacks: list[np.ndarray], weights: np.ndarray, density: bool) -> _Su
     signals, noise = [despike(signal) for signal in signals], min(coarse, GRAINY * fine)
     blobs = find_blobs(signals, noise)
     if noise < coarse and wide < OBJECT_LIKE * coarse and is_grain(blobs, coarse):
-        noise, blobs = coarse, find_blobs(signals, coarse)
-    return _Survey(signals, noise, blobs)
+        return _Survey(signals, coarse, True, find_blobs(signals, coarse))
+    return _Survey(signals, noise, False, blobs)
 
 
 def _tiny_population(signals: list[np.ndarray], noise: float) -> Population | None:

@@ -90,7 +90,7 @@ def study_ground(signals: list[np.ndarray], found: Population) -> Ground:
         rise = level[:, ::2] - ground[:, ::2]
         between.append(rise[rise < MOST_OF_TYPICAL * found.contrast][::4])
         z, y, x = np.nonzero(rise > MOST_OF_TYPICAL * found.contrast)
-        row = np.clip(x * step + [[-1], [0], [1]], 0, signal.shape[2] - 1)
+        row = np.add.outer((-1, 0, 1), x * step).clip(0, signal.shape[2] - 1)
         bends.append(abs(np.diff(signal[z, 2 * step * y, row], 2, 0)[0]))
     return Ground(reach * step, _median(between), _median(bends) / MEDIAN_SIZE / 6**0.5)
 

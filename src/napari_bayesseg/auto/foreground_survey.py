@@ -12,6 +12,8 @@ from ..engine.blobs import Blobs
 
 # Below the first of each a blob has no outline. Above the second, a blurred disc's, is no gain.
 SHARPNESS_RANGE, ROUNDNESS_RANGE = (0.38, 0.7), (0.2, 0.7)
+# Above this roundness a blob is outlined on all sides.
+CLEARLY_ROUND = 0.35
 # A filament, a band or a long nucleus, outlined on two sides, counts this much beside a disc.
 RIDGE_CREDIT = 0.25
 # In pixel noises: a fainter blob is a ripple of the light, and one this strong gets half credit.
@@ -34,7 +36,7 @@ SURPLUS = 1.5
 # Above this radius a blob is not grain. Patches that mirror their gaps then keep this share.
 GRAIN_RADIUS, MIRRORED_SHARE = 20, 0.3
 # Small blobs under this many noises are grain, unless one sign leads by this share beyond chance.
-GRAIN_CONTRAST, GRAIN_SKEW = 3.0, 0.2
+GRAIN_CONTRAST, GRAIN_SKEW = 4.5, 0.2
 # Grain is everywhere, and so makes at least this many blobs.
 GRAIN_FEWEST = 10
 # It spills over those limits by a kernel's width. Faint objects of this purity outlast it.
@@ -42,7 +44,7 @@ GRAIN_SPILL, GRAIN_PURITY = 1.5, 0.7
 # A lone blob may be debris, and counts half. Saturated ones need this many more for the same.
 CLIPPED_DOUBT = 20
 # The dim end is this share of the clearly round objects, if there are enough of them.
-DIM_SHARE, DIM_ROUNDNESS, DIM_FEWEST = 0.15, 0.35, 4
+DIM_SHARE, DIM_FEWEST = 0.15, 4
 # It undoes a little of the weight's bias to bright blobs.
 DIM_POWER = -0.2
 
@@ -58,19 +60,24 @@ class Population(NamedTuple):
 def is_grain(blobs: Blobs, noise: float) -> bool:
     """Whether small blobs are mostly faint and of both signs alike, as in resampled noise."""
     weight = _weights(blobs, noise, POPULATION_POWERS) * (blobs.radius < GRAIN_RADIUS / 2)
-    faint = weight * (blobs.contrast < GRAIN_SPILL * GRAIN_CONTRAST * noise)
+    faint = weight * (blobs.contrast < GRAIN_CONTRAST * noise)
     alike = abs(faint @ blobs.sign) < GRAIN_SKEW * faint.sum() + 2 * np.linalg.norm(faint)
-    return alike and faint.sum() > weight.sum() / 2 and np.count_nonzero(faint) > GRAIN_FEWEST
+    return bool(alike and 2 * faint.sum() > weight.sum() and (faint > 0).sum() > GRAIN_FEWEST)
 
 
 def looks_dark(blobs: Blobs, noise: float) -> bool:
     """Whether the strong, well outlined blobs are mostly the dark ones."""
     votes = _weights(blobs, noise, POLARITY_POWERS)
+    # What lies mostly outside the image may be the ground around an object.
+    votes *= blobs.visible
     return bool(votes[blobs.sign < 0].sum() > DARK_ODDS * votes[blobs.sign > 0].sum())
 
 
-def find_population(blobs: Blobs, noise: float, sign: int) -> Population | None:
-    """The peak of a smooth histogram of blobs over radius and contrast, or None if it is empty."""
+def find_population(blobs: Blobs, noise: float, grainy: bool, sign: int) -> Population | None:
+    """The peak of a smooth histogram of blobs over radius and contrast, or None if it is empty.
+
+    If the noise is `grainy`, it makes blobs of its own, which are cleared away first.
+    """
     weight = _weights(blobs, noise, POPULATION_POWERS)
     blobs, weight = Blobs(*np.array(blobs)[:, weight > 0]), weight[weight > 0]
     own = blobs.sign == sign
@@ -84,19 +91,19 @@ def find_population(blobs: Blobs, noise: float, sign: int) -> Population | None:
     gross = (by_radius * (own * weight)) @ by_contrast.T
     kept = MIRRORED_SHARE * gross * (radii[:, None] > GRAIN_RADIUS)
     excess = np.maximum((by_radius * net) @ by_contrast.T, kept)
-    if is_grain(blobs, noise):
-        faint = contrasts < GRAIN_SPILL * GRAIN_CONTRAST * noise
-        mixed = excess @ faint < GRAIN_PURITY * (gross @ faint)
-        excess[np.outer(mixed & (radii < GRAIN_SPILL * GRAIN_RADIUS), faint)] = 0
     members = by_radius[:, own] * weight[own]
     count = members.sum(1) ** 2 / (members**2).sum(1)
+    if grainy:
+        faint = contrasts < GRAIN_SPILL * GRAIN_CONTRAST * noise
+        mixed = (excess @ faint < GRAIN_PURITY * (gross @ faint)) | (count < GRAIN_FEWEST)
+        excess[np.outer(mixed & (radii < GRAIN_SPILL * GRAIN_RADIUS), faint)] = 0
     doubt = 1 + CLIPPED_DOUBT * (noise > 0) * (members @ blobs.clipped[own]) / members.sum(1)
     best = (excess.sum(1) * count / (count + doubt)).argmax()
     # All that is left may be the far tail of a kernel.
     if excess[best].sum() < 1e-3 * gross.sum(1).max():
         return None
     typical = _quantile(contrasts, excess[best], 0.5)
-    clear = np.maximum(blobs.roundness - DIM_ROUNDNESS, 0) * blobs.contrast**DIM_POWER
+    clear = np.maximum(blobs.roundness - CLEARLY_ROUND, 0) * blobs.contrast**DIM_POWER
     clear *= net * by_radius[best]
     enough = clear.sum() > DIM_FEWEST * abs(clear).max()
     dim = _quantile(contrasts, (by_contrast @ clear).clip(0), DIM_SHARE) if enough else typical

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .jit import inline, kernel
+from .jit import kernel
 from .threads import thread_map
+from .unions import merge_over_passes
 
 # About a millisecond of work, which repays the trip through the pool.
 TASK_PIXELS = 2**16
@@ -82,7 +83,9 @@ def merge_basins(
 ) -> np.ndarray:
     """The lowest-numbered basin of each basin's group. `passes` are sorted, highest first."""
     group = np.arange(len(pixels))
-    _merge(*passes, summits.astype(float), pixels.astype(float), np.array(rule, float), group)
+    merge_over_passes(
+        *passes, summits.astype(float), pixels.astype(float), np.array(rule, float), group
+    )
     return group
 
 
@@ -154,34 +157,3 @@ def _find_passes(
                     latest[other] = count
                 count += 1
     return count
-
-
-@inline
-def _leader(group: np.ndarray, basin: np.intp) -> np.intp:
-    while group[basin] != basin:
-        group[basin] = group[group[basin]]
-        basin = group[basin]
-    return basin
-
-
-@kernel
-def _merge(
-    pairs: np.ndarray,
-    levels: np.ndarray,
-    summits: np.ndarray,
-    pixels: np.ndarray,
-    rule: np.ndarray,
-    group: np.ndarray,
-) -> None:
-    typical, share, slope, most, slack, fragment = rule
-    for k in range(len(levels)):
-        one, two = _leader(group, np.intp(pairs[k, 0])), _leader(group, np.intp(pairs[k, 1]))
-        if one != two:
-            both = pixels[one] + pixels[two]
-            needed = min(share + slope * np.log2((both + 1) / typical), most)
-            high = levels[k] >= needed * min(summits[one], summits[two]) - slack
-            if high or min(pixels[one], pixels[two]) < fragment * typical:
-                one, two = (one, two) if one < two else (two, one)
-                group[two], pixels[one], summits[one] = one, both, max(summits[one], summits[two])
-    for basin in range(len(group)):
-        group[basin] = group[group[basin]]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .jit import inline, kernel
+from .unions import join_runs
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class Runs:
         depth, height, _ = self.shape
         first = np.searchsorted(self.row, np.arange(depth * height + 1))
         part = np.arange(len(self.row))
-        _join(first, self.start, self.stop, height, across_planes, part)
+        join_runs(first, self.start, self.stop, height, across_planes, part)
         return part
 
     def boxes(self, part: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -107,43 +107,3 @@ def find_holes(mask: np.ndarray, widest: ArrayLike, in_planes: bool) -> tuple[Ru
     inside = (low > 0) & (high < mask.shape) & (high - low <= widest)
     enclosed = inside[:, int(in_planes) :].all(1)
     return gaps.take(enclosed[part]), (enclosed.cumsum() - 1)[part[enclosed[part]]]
-
-
-@inline
-def _root(parent: np.ndarray, item: int) -> int:
-    while parent[item] != item:
-        parent[item] = parent[parent[item]]
-        item = parent[item]
-    return item
-
-
-@kernel
-def _join(
-    first: np.ndarray,
-    start: np.ndarray,
-    stop: np.ndarray,
-    height: int,
-    across_planes: bool,
-    parent: np.ndarray,
-) -> None:
-    """Union-find over runs that touch, each row against the row above and the plane above."""
-    for row in range(len(first) - 1):
-        for back, present in ((1, row % height > 0), (height, across_planes and row >= height)):
-            if present:
-                this, other = first[row], first[row - back]
-                while this < first[row + 1] and other < first[row - back + 1]:
-                    if start[this] < stop[other] and start[other] < stop[this]:
-                        one, two = _root(parent, this), _root(parent, other)
-                        parent[max(one, two)] = min(one, two)
-                    if stop[this] < stop[other]:
-                        this += 1
-                    else:
-                        other += 1
-    # A parent comes before its children, so one pass turns parents into numbers.
-    count = 0
-    for run in range(len(parent)):
-        if parent[run] == run:
-            parent[run] = count
-            count += 1
-        else:
-            parent[run] = parent[parent[run]]
