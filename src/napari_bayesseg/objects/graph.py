@@ -75,12 +75,8 @@ def flood(
     basins, summits, passes = find_basins(padded, np.flatnonzero(inner), ring, relief.spacing)
     tops = np.r_[np.float32(0), padded.flat[ring], padded.flat[summits]]
     # Next to another chunk, the outermost pixels are that chunk's ring.
-    inner[
-        tuple(
-            slice(c.start + (b.start > 0), c.stop - (b.stop < n))
-            for c, b, n in zip(core, chunk.box, shape, strict=True)
-        )
-    ] = False
+    sides = zip(core, chunk.box, shape, strict=True)
+    inner[*(slice(c.start + (b.start > 0), c.stop - (b.stop < n)) for c, b, n in sides)] = False
     rim = np.flatnonzero(inner)
     graph = Graph(*_describe(basins[core], chunk, shape, tops), passes)
     return basins[core], Piece(graph, in_frame(ring), in_frame(rim), basins.flat[rim])
