@@ -99,16 +99,16 @@ def show(viewer, widget, pixels, axes):
 def time_start(viewer, pixels):
     viewer.add_image(pixels)
     wait(lambda: True, then_ms=500)
-    labels = np.ones(pixels.shape, np.uint8)
-    adding = [timed(lambda: viewer.add_labels(labels), lambda: True) for _ in range(REPEATS)]
-    report("napari alone, adding a Labels layer", adding)
     _, widget = viewer.window.add_plugin_dock_widget("napari-bayesseg", "Segment")
-    del viewer.layers[1:]
     wait(lambda: True, then_ms=300)
     widget.run()
     wait(lambda: True, then_ms=100)
     report("Cancel, just after opening", [timed(widget.cancel, lambda: not widget.runner.busy)])
     report("First Run after opening", [run(widget)])
+    # Afterwards, so that the first Run bears the cost of napari's first Labels layer.
+    labels = np.ones(pixels.shape, np.uint8)
+    adding = [timed(lambda: viewer.add_labels(labels), lambda: True) for _ in range(REPEATS)]
+    report("napari alone, adding a Labels layer", adding)
     return widget
 
 
