@@ -1,3 +1,4 @@
+from . import samples as samples
 from .batch.run import run_batch as run_batch
 from .engine.threads import set_threads as set_threads
 from .errors import Cancelled as Cancelled

@@ -17,8 +17,9 @@ _LEAST_RATIO = 1.5  # between deviations, likewise
 # small samples of either may reach more by chance.
 _TOUCHING, _APART, _BY_CHANCE = 1.0, 1.9, 1.8
 _OUTSTANDING, _FAINT = 8.0, 3.0  # pixel deviations from a larger class, which its tail cannot reach
+_NEARLY_ALL = 0.85  # of the places
 _MUCH = 0.2  # of a cluster
-_AKIN = 0.4  # of their contrast with the main level: clusters this close may be one kind of cell
+_AKIN = 0.4  # of their contrast with the background: clusters this close may be one kind of cell
 _VALLEY = 0.7  # of the lower peak
 _SURE = 2.5  # standard errors by which a valley must be lower than that peak
 _BINS = 12  # between two centres; the density is summed over three of them at a time
@@ -56,7 +57,9 @@ class Cluster(NamedTuple):
 def clusters(places: Places, count: int) -> list[Cluster]:
     """About `count` clusters, by a descent on each place's mean and variance."""
     n_channels, n = places.means.shape
-    features = np.vstack([compressed(places.means), 2 * np.log(places.variances)])
+    noises = np.log(places.variances)
+    noises = (noises - np.median(noises)) * np.where(places.areas > WINDOW**2, 1, 0.3)
+    features = np.vstack([compressed(places.means), noises])
     labels = spread_labels(features, count, np.random.default_rng(0))
     rows, columns = np.tril_indices(n_channels + 1)
     values = np.vstack([np.ones(n), places.means])
@@ -71,25 +74,26 @@ def clusters(places: Places, count: int) -> list[Cluster]:
 def join(places: Places, pieces: list[Cluster]) -> list[Cluster]:
     """The classes among the clusters.
 
-    Objects of every brightness down to nothing leave no valley. So before an image is called
-    empty, whatever lies well off its main level is put forward as a second class.
+    Objects of every brightness down to nothing, or on uneven haze, leave no valley. So before
+    nearly all of an image is called one class, what lies well off that class's level is put
+    forward as another, for `review` to judge.
     """
-    groups = _join(places, pieces)
-    if len(groups) > 1:
-        return groups
-    main = max(pieces, key=lambda piece: piece.size)
-    offsets = places.means - main.mean[:, None]
-    far = np.linalg.norm(offsets, axis=0) > _FAINT * np.exp(groups[0].noise / 2)
-    far &= (offsets[:, far] @ places.weights[far]) @ offsets > 0
+    *others, main = sorted(_join(places, pieces), key=lambda group: group.size)
+    noise, spread = np.exp(main.noise / 2), main.covariance.trace() ** 0.5
+    if others and (spread < _FAINT * noise or main.size < _NEARLY_ALL * places.weights.sum()):
+        return [*others, main]
+    offsets = places.means[:, main.members] - main.mean[:, None]
+    far = np.linalg.norm(offsets, axis=0) > max(_FAINT * noise, spread)
+    far &= (offsets[:, far] @ places.weights[main.members[far]]) @ offsets > 0
     if not 1 < np.count_nonzero(far) < len(far) - 1:
-        return groups
-    return [Cluster.of(places, np.flatnonzero(side)) for side in (~far, far)]
+        return [*others, main]
+    return others + [Cluster.of(places, main.members[side]) for side in (~far, far)]
 
 
 def _join(places: Places, groups: list[Cluster]) -> list[Cluster]:
     """Join the closest pair that nothing separates, until every pair is distinct."""
     distinct: set[tuple[int, int]] = set()
-    alive, level = dict(enumerate(groups)), max(groups, key=lambda group: group.size).mean
+    alive, ground = dict(enumerate(groups)), _background(places, groups)
     for fresh in range(len(groups), 2 * len(groups) - 1):
         names = np.array(list(alive))
         first, second = np.triu_indices(len(names), 1)
@@ -99,7 +103,7 @@ def _join(places: Places, groups: list[Cluster]) -> list[Cluster]:
             if pair not in distinct:
                 one, other = alive[pair[0]], alive[pair[1]]
                 if not (
-                    _distinct(places, one, other, directions[i], by_mean[i], by_noise[i], level)
+                    _distinct(places, one, other, directions[i], by_mean[i], by_noise[i], ground)
                     or _outstanding(places, one, other, directions[i])
                 ):
                     break
@@ -108,6 +112,13 @@ def _join(places: Places, groups: list[Cluster]) -> list[Cluster]:
             break
         alive[fresh] = Cluster.of(places, np.concatenate([alive.pop(k).members for k in pair]))
     return list(alive.values())
+
+
+def _background(places: Places, groups: list[Cluster]) -> np.ndarray | None:
+    """The level of the background, if the image is objects on one and not a patchwork."""
+    main = max(groups, key=lambda group: group.size)
+    near = np.linalg.norm(places.means - main.mean[:, None], axis=0) < np.exp(main.noise / 2)
+    return main.mean if places.weights @ near > 0.5 * places.weights.sum() else None
 
 
 def _separations(
@@ -133,20 +144,21 @@ def _distinct(
     direction: np.ndarray,
     by_mean: float,
     by_noise: float,
-    level: np.ndarray,
+    ground: np.ndarray | None,
 ) -> bool:
     if min(len(one.members), len(other.members)) < 2:
         return False
     members = np.concatenate([one.members, other.members])
     independent = separate = min(one.independent, other.independent)
-    contrast = max(np.linalg.norm(group.mean - level) for group in (one, other))
-    if np.linalg.norm(one.mean - other.mean) < _AKIN * contrast:
+    deviation = (np.exp(one.noise / 2) + np.exp(other.noise / 2)) / 2
+    if ground is not None and np.linalg.norm(one.mean - other.mean) < _AKIN * max(
+        np.linalg.norm(group.mean - ground) for group in (one, other)
+    ):
         # Cells of one kind differ in brightness, and all places in a cell are then one witness.
         separate = min(
             separate, *(len(np.unique(places.sites[g.members])) / 2 for g in (one, other))
         )
     chance = _BY_CHANCE / separate**0.5
-    deviation = (np.exp(one.noise / 2) + np.exp(other.noise / 2)) / 2
     if by_mean > _TOUCHING and np.linalg.norm(one.mean - other.mean) > _LEAST_CONTRAST * deviation:
         if by_mean > _APART + chance:
             return True

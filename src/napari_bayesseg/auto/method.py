@@ -58,15 +58,17 @@ def _refine(data: Data, found: Fit, settings: Settings, progress: Progress) -> F
         refinement = hmrf.Refinement(
             data, found, settings.beta, edges.tolerant_likelihoods, weights
         )
-        refinement.run(1, progress.part(0, 0.5))
+        refinement.run(1, progress.part(0, 0.1))
         found = refinement.found
         if settings.n_classes is not None:
-            break
+            # Classes that no valley parts creep towards their places.
+            refinement.run(2 * _STEPS, progress.part(0.1, 1), hmrf.SETTLED / 4)
+            return refinement.finish()
         if (false := review.false_class(data.planes, refinement.labels, found)) is None:
             break
         moments = merged(refinement.moments, false[1], false[0])
         found = replace(found, gaussians=Gaussians.from_moments(moments, data.floor))
-    refinement.run(_STEPS, progress.part(0.5, 1))
+    refinement.run(_STEPS, progress.part(0.1, 1))
     return refinement.finish()
 
 
@@ -75,7 +77,7 @@ def _start(data: Data, settings: Settings) -> Fit:
     places = flat_places(data.planes)
     if len(places.weights) < _LEAST_PLACES:
         return Fit(mdl.fit(data, settings, Progress()).gaussians, reason="lowest MDL: tiny image")
-    pieces = grouping.clusters(places, 2 * max(settings.counts[-1], 8) + 4)
+    pieces = grouping.clusters(places, 3 * max(settings.counts[-1], 8))
     groups = grouping.join(places, pieces)
     count = settings.n_classes or min(len(groups), settings.max_classes)
     if len(pieces) < count:
@@ -84,7 +86,8 @@ def _start(data: Data, settings: Settings) -> Fit:
         moments = _moments(places, groups)
     else:
         moments = _best_classes(data, places, [groups, pieces], count)
-    grain = max(float(np.exp(group.noise)) for group in groups)
+    sure = min(10, max(len(group.members) for group in groups))  # fewer may all lie on edges
+    grain = max(float(np.exp(group.noise)) for group in groups if len(group.members) >= sure)
     return Fit(
         Gaussians.from_moments(moments, data.floor),
         reason="flat places form this many groups; other counts split a class or follow rims",

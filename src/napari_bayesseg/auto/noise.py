@@ -47,17 +47,23 @@ def remove_spikes(planes: np.ndarray) -> None:
     Optics spread any real point over its neighbours, which is how it differs from a hot pixel.
     The planes are in units of the noise.
     """
-    first, second = shifted(2)
     dy, dx = np.array([[0, 0, 1, -1, 0, 0, 2, -2], [1, -1, 0, 0, 2, -2, 0, 0]])[:, :, None]
+    height, width = planes.shape[2:]
     for plane in planes:
-        jumps = np.abs(plane[second] - plane[first])
-        suspect = np.ones(plane.shape, bool)
-        suspect[first] &= ~(jumps <= _SPIKE)
-        suspect[second] &= ~(jumps <= _SPIKE)
-        z, y, x = np.unravel_index(np.flatnonzero(suspect & ~np.isnan(plane)), plane.shape)
-        ring = plane[z, np.abs(y + dy) % plane.shape[1], np.abs(x + dx) % plane.shape[2]]
-        ring[(y + dy >= plane.shape[1]) | (x + dx >= plane.shape[2])] = np.nan
-        high, low = np.fmax.reduce(ring), np.fmin.reduce(ring)
+        suspect = np.zeros(plane.shape, bool)
+        for first, second in map(shifted, (1, 2)):
+            even, peak = np.abs(plane[second] - plane[first]) <= _SPIKE, ~np.isnan(plane)
+            peak[first] &= ~even
+            peak[second] &= ~even
+            suspect |= peak
+        z, y, x = np.unravel_index(np.flatnonzero(suspect), plane.shape)
+        ring = plane[z, (y + dy) % height, (x + dx) % width]
+        ring[((y + dy) // height != 0) | ((x + dx) // width != 0)] = np.nan
+        # The highest and the lowest neighbour are passed over: either may be hot as well.
+        ring, known = np.sort(ring, axis=0), (~np.isnan(ring)).sum(0)
+        low, high = ring[1], ring[known - 2, np.arange(len(known))]
         level = (high + low) / 2
-        spike = np.abs(plane[z, y, x] - level) > _SPIKE + _SPIKE_RANGES * (high - low)
+        spike = (np.abs(plane[z, y, x] - level) > _SPIKE + _SPIKE_RANGES * (high - low)) & (
+            known > 3
+        )
         plane[z[spike], y[spike], x[spike]] = level[spike]

@@ -6,13 +6,14 @@ import numpy as np
 
 from ..engine.blocks import block_means, shifted
 from ..engine.moments import block_moments
-from ..engine.sample import thin
+from ..engine.sample import thin, usable_pixels
 
 WINDOW = 4  # pixels across the smallest window; windows start every second pixel
 _DOUBLINGS = 2  # where the image stays flat a window grows to 8 and 16, to see through noise
 _MOST = 3000
-_SITE = 32
-_FLAT, _EVEN = 1.5, 1.3  # normal deviates of the tests for a slope and for an uneven window
+_SITE = 32  # pixels across a cell, roughly; stacks show one in an eighth as many slices
+_LINEAR = 3  # deviations of the noise
+_FLAT, _HOLLOW, _EVEN = 1.5, 2.5, 1.3  # normal deviates of the tests for a slope, a gap, a blend
 _LEAST_VARIANCE = 0.1  # of the noise, so that clipped windows have a logarithm
 
 
@@ -67,7 +68,7 @@ def flat_places(planes: np.ndarray) -> Places:
     index = index[chosen]
     z, y, x = np.unravel_index(index, flat.shape)
     moments = _window_moments(planes, z, y, x) * weights
-    sites = (z // _SITE * flat.shape[1] + 2 * y // _SITE) * flat.shape[2] + 2 * x // _SITE
+    sites = (z // (_SITE // 8) * flat.shape[1] + 2 * y // _SITE) * flat.shape[2] + 2 * x // _SITE
     variances = best_variances.take(index).astype(float)
     return Places(
         means[:, chosen].astype(float), variances, areas.take(index), weights, sites, moments
@@ -76,8 +77,8 @@ def flat_places(planes: np.ndarray) -> Places:
 
 def compressed(means: np.ndarray) -> np.ndarray:
     """Means (channel, place) on a scale that is linear near their median, and then logarithmic."""
-    offsets = means - np.median(means[:, :: means.shape[1] // 512 + 1], axis=1, keepdims=True)
-    distance = np.sqrt((offsets**2).sum(0)) / 3 + 1e-6
+    offsets = means - _level(means)[:, None]
+    distance = np.sqrt((offsets**2).sum(0)) / _LINEAR + 1e-6
     return offsets * (np.arcsinh(distance) / distance)
 
 
@@ -98,23 +99,33 @@ def _cell_variances(planes: np.ndarray, cells: np.ndarray) -> np.ndarray:
 def _flat(means: np.ndarray, variances: np.ndarray) -> tuple[np.ndarray, float]:
     """Where the image has no slope beyond its noise, or a crest; and how rough the image is.
 
-    Texture and correlated noise make every window slope more than white noise would. Roughness
+    A crest leads away from the image's main level. A hollow that leads back to it is a gap
+    between objects, too narrow to show the background. Texture and correlated noise make every window slope more than white noise would. Roughness
     is that excess, measured on the flattest quarter.
     """
-    slopes, steep = np.zeros_like(variances), np.zeros_like(variances)
-    for axis in range(3):
+    slopes, steep, hollow = np.zeros((3, *variances.shape), np.float32)
+    rise, unit = means - _level(means)[:, None, None, None], np.float32(WINDOW**2 / 2) / variances
+    for axis in range(3) if means.shape[1] > 1 else (1, 2):
         first, second = shifted(axis)
         ahead, behind = np.zeros_like(means), np.zeros_like(means)
         steps = means[second] - means[first]
         ahead[first] = behind[second] = np.where(np.isnan(steps), np.float32(0), steps)
-        slope = ((ahead + behind) ** 2).sum(0) * np.float32(WINDOW**2 / 2) / variances
+        slope, bend = ((ahead + behind) ** 2).sum(0) * unit, ahead - behind
         slopes += slope
         steep += slope * ((ahead * behind).sum(0) >= 0)
+        hollow += (bend * bend).sum(0) * unit * ((bend * rise).sum(0) > 0)
     freedom = len(means) * (3 if means.shape[1] > 1 else 2)
     known = slopes[~np.isnan(slopes)]
     usual = np.quantile(known[thin(len(known), 2048)], 0.25) if len(known) else 0
     roughness = max(1.0, float(usual) / _chi_squared(freedom, -0.674))
-    return steep < roughness * _chi_squared(freedom, _FLAT), roughness
+    flat = steep < roughness * _chi_squared(freedom, _FLAT)
+    return flat & (hollow < roughness * _chi_squared(freedom, _HOLLOW)), roughness
+
+
+def _level(means: np.ndarray) -> np.ndarray:
+    """The median of each channel, from a sample."""
+    values = usable_pixels(means, 511)
+    return np.median(values, axis=1) if values.size else np.zeros(len(means), means.dtype)
 
 
 def _chi_squared(freedom: int, deviate: float) -> float:

@@ -8,9 +8,11 @@ from ..engine.sample import thin
 from ..methods.common import Fit
 
 _ALIKE = 0.12  # nats for each pixel: the evidence between two classes half a deviation apart
+_FEWEST = 6  # pixels
 _RARE = 0.1  # of the class that it resembles most
-_SPECKS = 1.2  # pixels for each side on the border: discs of radius 3, which noise can suggest
-_LEAST_EDGE, _CRISP_EDGE = 0.2, 0.7  # a sharp edge scores 1, an even slope 0, and a halo less
+# Pixels for each side on the border: discs of radius 3, bands 4 wide, and discs of radius 6.
+_SPECKS, _THIN, _RAGGED = 1.2, 1.5, 2.5
+_LEAST_EDGE, _CRISP_EDGE = 0.2, 0.5  # a sharp edge scores 1, an even slope 0, and a halo less
 _ENCLOSED, _CORE = 0.9, 12.0  # of a core's border; nats for each pixel, or five deviations
 _SIZEABLE = 0.15  # of a class's border: a shorter contact says little about the class
 _CLEAR = 6.0  # deviations from the background at which even soft blobs are objects
@@ -27,10 +29,16 @@ def false_class(planes: np.ndarray, labels: np.ndarray, found: Fit) -> tuple[int
     evidence = _divergences(gaussians)
     for k in np.argsort(sizes):
         other, border = int(evidence[k].argmin()), lengths[k].sum()
-        # A rare class must be worth its outline, and twice that if it is only specks.
+        # A rare or ragged class must be worth its outline, and twice that if it is only specks.
         price = max(found.beta, 1) * border * (1 + (sizes[k] < _SPECKS * border))
-        unpaid = sizes[k] < _RARE * sizes[other] and evidence[k, other] * sizes[k] <= price
-        if unpaid or not sizes[k] or evidence[k, other] < _ALIKE:
+        suspect = sizes[k] < max(_RARE * sizes[other], _RAGGED * border)
+        unpaid = suspect and evidence[k, other] * sizes[k] <= price
+        rim = (
+            found.blur > 0
+            and sizes[k] < _THIN * border
+            and _between(k, gaussians.means, lengths[k])
+        )
+        if unpaid or rim or sizes[k] < _FEWEST or evidence[k, other] < _ALIKE:
             return int(k), other
     # A class that is only ever the middle of a like one is its bright core, unless it is crisp.
     cores = (lengths > _ENCLOSED * lengths.sum(1, keepdims=True)) & (evidence < _CORE) & (count > 2)
@@ -38,6 +46,13 @@ def false_class(planes: np.ndarray, labels: np.ndarray, found: Fit) -> tuple[int
     margins[~_needs_edge(gaussians, sizes, lengths)] = np.inf
     k, other = divmod(int(margins.argmin()), count)
     return (k, other) if margins[k, other] < 0 else None
+
+
+def _between(k: int, means: np.ndarray, lengths: np.ndarray) -> bool:
+    """Whether class `k` borders on two classes of which it could be a blend."""
+    sides = means[lengths > _SIZEABLE * lengths.sum()] - means[k]
+    sides /= np.linalg.norm(sides, axis=1, keepdims=True) + 1e-30
+    return bool((sides @ sides.T < -0.8).any())
 
 
 def _divergences(gaussians: Gaussians) -> np.ndarray:
@@ -71,15 +86,13 @@ def _borders(
     count = len(means)
     lengths, changes = np.zeros(count**2), np.zeros((3, count**2))
     offsets = np.array([[2 - 3 * reach], [1 - reach], [reach], [3 * reach - 1]])
-    for axis in range(3):
+    for axis in (1, 2):  # optics blur more along z, and slices may be thick
         one, other = (labels[side] for side in shifted(axis))
         index = np.flatnonzero((one != other) & (one != NONE) & (other != NONE))
         at = list(np.unravel_index(index[thin(len(index), _CROSSINGS)], one.shape))
         first, second = one[*at].astype(int), other[*at].astype(int)
         pairs = first * count + second
         lengths += np.bincount(pairs, None, count**2) * max(1, len(index) / _CROSSINGS)
-        if axis == 0:
-            continue  # optics blur more along z, and slices may be thick
         at[axis] = (at[axis] + offsets).clip(0, labels.shape[axis] - 1)
         gaps = (means[second] - means[first]).T
         profile = (planes[:, *at] * (gaps / ((gaps**2).sum(0) + 1e-30))[:, None]).sum(0)

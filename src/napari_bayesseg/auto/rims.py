@@ -5,6 +5,8 @@ as well as its distance allows, so the edge falls half-way and a middle class ga
 to pay for a second boundary.
 """
 
+from statistics import NormalDist
+
 import numpy as np
 
 from ..engine.blocks import Spacing
@@ -13,11 +15,14 @@ from ..engine.gaussians import DEAD, Gaussians
 from ..engine.slopes import soften_and_slope
 
 f32 = np.float32
-_WIDENING = 1.2, 1.6  # blur widths, for two classes and for more
+_WIDENING = 1.0, 1.4  # blur widths, for two classes and for more
 _SOFTENING = 0.6  # a blurred image holds no single-pixel detail, so averaging only removes noise
+_NOISE_STEP = 3.0  # deviations: a larger step between neighbours is not noise
 _SLOPE_NOISE = 0.2  # the mean square of the slope of noise whose variance is 1
+_EVERY, _WIDEST = 6, 4.0  # lines between those that are searched for edges; pixels of blur
+_CLEAR_EDGE = 12  # times the grain: a squared height that noise alone all but never reaches
 _SHARP = 0.75  # of an edge's height, in one step: such an edge has no rim
-_STRAY_LIGHT = 0.2  # of the distance to the nearest class: the least deviation of a class
+_STRAY_LIGHT = 0.26  # of the distance to the nearest class: the least deviation of a class
 _STRAY, _TRUST = 18.0, 3.0  # a pixel six deviations from every class has only a weak vote
 
 
@@ -26,28 +31,30 @@ def edge_blur(planes: np.ndarray, grain: float) -> float:
 
     `grain` is the variance between neighbouring pixels in the noisiest class.
     """
-    shares = []
-    for lines in (planes[:, :, ::6], planes[:, :, :, ::6].swapaxes(2, 3)):
-        if lines.shape[3] < 14:
-            continue
-        rows = lines.reshape(len(planes), -1, lines.shape[3])
-        at = [rows[..., i : rows.shape[2] - 11 + i] for i in range(12)]
-        edge = (at[6] + at[7] + at[8] - at[5] - at[4] - at[3]) / f32(3)
-        height = (edge**2).sum(0)
-        peak = (height[:, 1:-1] > height[:, :-2]) & (height[:, 1:-1] >= height[:, 2:])
-        row, x = np.nonzero(peak & (height[:, 1:-1] > (12 + 2 * len(planes)) * grain))
-        rises = np.array(
-            [
-                ((at[5 + lag][:, row, x + 1] - at[6 - lag][:, row, x + 1]) * edge[:, row, x + 1])
-                for lag in (1, 2, 4, 6)
-            ]
-        ).sum(1)
-        shares.append(np.c_[rises[0] / np.fmax.reduce(rises), height[row, x + 1]])
-    found = np.concatenate(shares) if shares else np.empty((0, 2))
-    if len(found) < 4:
+    across = planes[:, :, ::_EVERY], planes[:, :, :, ::_EVERY].swapaxes(2, 3)
+    heights, rises = map(np.hstack, zip(*(_edges(lines, grain) for lines in across), strict=True))
+    if len(heights) < 4:
         return 0.0
-    share = float(np.median(found[found[:, 1] >= np.median(found[:, 1]), 0]))
-    return 0.0 if share > _SHARP else 0.4 / max(share, 0.1)
+    rises = rises[:, heights >= np.median(heights)]
+    one, three = np.median(rises[:2] / np.fmax.reduce(rises), axis=1).clip(0.1, 0.999).tolist()
+    if one > _SHARP:
+        return 0.0
+    # Noise steepens the middle step of the edges that stand out, so wide ones are told by three.
+    deviate = NormalDist().inv_cdf
+    return min(_WIDEST, max(0.4 / one, 1.5 / deviate((1 + three) / 2) * (three < _SHARP)))
+
+
+def _edges(lines: np.ndarray, grain: float) -> tuple[np.ndarray, np.ndarray]:
+    """Squared heights of the edges along the last axis, and their rises over 1, 3, 7 and 11 steps."""
+    rows = lines.reshape(len(lines), -1, lines.shape[3])
+    at = [rows[..., i : max(0, rows.shape[2] - 11) + i] for i in range(12)]
+    edge = (at[6] + at[7] + at[8] - at[5] - at[4] - at[3]) / f32(3)
+    height = (edge**2).sum(0)
+    peak = (height[:, 1:-1] > height[:, :-2]) & (height[:, 1:-1] >= height[:, 2:])
+    row, x = np.nonzero(peak & (height[:, 1:-1] > (_CLEAR_EDGE + 2 * len(lines)) * grain))
+    pick = np.s_[:, row, x + 1]
+    rises = [((at[5 + n][pick] - at[6 - n][pick]) * edge[pick]).sum(0) for n in (1, 2, 4, 6)]
+    return height[row, x + 1], np.array(rises)
 
 
 class Edges:
@@ -59,7 +66,9 @@ class Edges:
             # Thick slices blend at least what lies within half a slice.
             depth_share = min(1, max(1 / spacing[0], 0.5 / blur))
             noise = _SLOPE_NOISE * grain * (len(planes) + 1) / 2
-            self.planes, self.slopes = soften_and_slope(planes, _SOFTENING, depth_share, noise)
+            self.planes, self.slopes = soften_and_slope(
+                planes, _SOFTENING, _NOISE_STEP * grain**0.5, depth_share, noise
+            )
 
     def weights(self) -> np.ndarray | None:
         """How far each pixel shows its class and not a rim: (z, y, x), or None if all do."""

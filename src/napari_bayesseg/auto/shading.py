@@ -6,7 +6,7 @@ and kept only if it earns its place. No step needs the classes, so a saved model
 new image in the same way.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,11 +23,15 @@ _MOST, _LEAST = 4096, 256  # blocks or slopes that a field is fitted to
 _LINEAR = 20  # the histogram is linear within this many block deviations, then logarithmic
 _SMOOTHING = np.exp(-0.5 * (np.arange(-4, 5) / 1.5) ** 2)  # over bins of half a deviation
 _OBJECT, _LEAST_OBJECTS = 4, 16  # block deviations from the level; blocks
+_VALLEY, _PEAK = 0.75, 0.2  # of the peaks on either side; of the highest peak
+_CRISP = 0.04  # mean squared slope of ln(density) between bins: pure noise has 0.1, and haze 0.01
+_PURE = 6  # block deviations by which a block on no edge may differ from the next
+_MOST_FADING = 0.6  # ln of the gain, from the middle of a stack to its end, in the first round
 _SEARCHES = [(1, 7), (1 / 5, 5), *[(1 / 10, 3)] * 6]  # the reach and the trials of each round
 
 # What follows is in nats for each block. A polynomial can also sharpen a histogram by imitating
 # the tissue, but it then saves little for its size, or puts slopes where the image has none.
-_HOPELESS, _SETTLED = 0.4, 0.005  # what later rounds may yet save; what a round must save
+_HOPELESS, _SETTLED = 0.4, 0.002  # what later rounds may yet save; what a round must save
 _FOR_RANGE = 0.1  # to save for each deviation of the image that the field spans
 _EFFICIENCY = 0.25  # of what the field would save on an empty image
 _FALSE_SLOPES = 0.02  # about the sampling error of the slopes' cost
@@ -38,6 +42,7 @@ class _Blocks(NamedTuple):
 
     powers: np.ndarray
     index: np.ndarray
+    beside: np.ndarray  # (2, block): the next block along x and along y
     terms: np.ndarray  # less their means, so that a field leaves the overall brightness alone
     means: np.ndarray
     z: np.ndarray
@@ -76,7 +81,8 @@ def _blocks(sample: Sample, known: np.ndarray) -> _Blocks | None:
     blocks = blocks[thin(len(blocks), _MOST)]
     (terms, z), changes = terms_at(blocks), terms_at(ends[1])[0] - terms_at(ends[0])[0]
     means = terms.mean(1)
-    return _Blocks(powers, blocks, terms - means[:, None], means, z, *ends, changes, price)
+    beside = np.minimum(blocks + np.array([[1], [known.shape[2]]]), known.size - 1)
+    return _Blocks(powers, blocks, beside, terms - means[:, None], means, z, *ends, changes, price)
 
 
 def _slopes(known: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -96,14 +102,39 @@ def _slopes(known: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def _field(blocks: _Blocks, values: np.ndarray, floor: float) -> LightField | None:
     steps = values[blocks.second] - values[blocks.first]
-    starts, trust, noise = _from_slopes(blocks, steps, floor)
+    products, trust, noise = _from_slopes(blocks, steps, floor)
     level = float(np.average(values[blocks.first], weights=trust + 1e-9))
-    offsets = values[blocks.index] - f32(level)
-    start = min(starts, key=lambda w: _Histogram(offsets - _sum(w, blocks.terms), noise).cost(1))
-    weights, contrast, fading, saved = _sharpen(blocks, offsets, start, noise)
-    height = _sum(weights, blocks.terms)
+    # Blocks on an edge would fill the valleys between the peaks.
+    pure = np.flatnonzero(
+        ~(np.abs(values[blocks.beside] - values[blocks.index]) > _PURE * noise).any(0)
+    )
+    if len(pure) < _LEAST:
+        return None
+    offsets, terms, z = (
+        values[blocks.index[pure]] - f32(level),
+        blocks.terms[:, pure],
+        blocks.z[pure],
+    )
+    search, degrees = _Search(offsets, np.ascontiguousarray(terms), z, noise), blocks.powers.sum(1)
+    # Terms that are not needed can only lead the search astray, so they join last, if they pay.
+    choices = [degrees <= most for most in (1, 2, DEGREE)]
+    starts = [search.judge(_solve(products, used)) for used in choices]
+    best = np.argmax(
+        [s.saved - blocks.price * used.mean() for s, used in zip(starts, choices, strict=True)]
+    )
+    found = search.sharpen(starts[best], choices[best], blocks.price, _SEARCHES)
+    if found.saved < blocks.price / 2:
+        return None
+    if not choices[best].all():
+        fuller = search.sharpen(found, choices[-1], found.saved, _SEARCHES[2:])
+        found = fuller if fuller.saved > found.saved + blocks.price / 2 else found
+    weights, height, (contrast, fading), saved = found
+    # Which region a block is in costs next to nothing, so running two peaks together saves none.
+    saved -= max(0, search.plain.peak_cost() - search.histogram(found)[0].peak_cost())
     for_range = _FOR_RANGE * np.ptp(height) / (offsets.std() + 1e-30)
-    if saved <= max(blocks.price, for_range, _EFFICIENCY / 2 * np.log1p(height.var() / noise**2)):
+    efficient = _EFFICIENCY / 2 * np.log1p(height.var() / noise**2)
+    suspicion = 1 if weights[degrees > 1].any() else 0.5  # a plain slope imitates little
+    if saved <= max(blocks.price, suspicion * for_range, suspicion * efficient):
         return None
     left = steps - _sum(weights, blocks.changes)
     if np.mean(np.log1p((left / noise) ** 2) - np.log1p((steps / noise) ** 2)) > _FALSE_SLOPES:
@@ -134,8 +165,8 @@ def _sum(weights: np.ndarray, terms: np.ndarray) -> np.ndarray:
 
 def _from_slopes(
     blocks: _Blocks, steps: np.ndarray, floor: float
-) -> tuple[list[np.ndarray], np.ndarray, float]:
-    """Fields of rising degree that match the slopes; the trust in each slope; a block's deviation.
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """The regression of the slopes on the terms; the trust in each slope; a block's deviation.
 
     Tukey's weights leave out the edges.
     """
@@ -145,8 +176,7 @@ def _from_slopes(
         trust = np.maximum(0, 1 - (residuals / f32(4 * spread)) ** 2) ** 2
         products = _products(blocks.changes, steps, trust)
         residuals = steps - _sum(_solve(products), blocks.changes)
-    degrees = blocks.powers.sum(1)
-    return [_solve(products, degrees <= most) for most in (1, 2, DEGREE)], trust, spread / 2**0.5
+    return products, trust, spread / 2**0.5
 
 
 class _Histogram:
@@ -165,64 +195,94 @@ class _Histogram:
         stretch = np.log(self.widths * gains).sum(dtype=float)
         return float(stretch - self.counts @ self.log_density) / len(self.bins)
 
+    def peak_cost(self) -> float:
+        """The part of the cost that only says which of several clear peaks a block is in."""
+        if np.mean((np.gradient(self.log_density)[self.bins]) ** 2) < _CRISP:
+            return 0.0
+        density = np.exp(self.log_density)
+        rims = np.minimum(
+            np.maximum.accumulate(density), np.maximum.accumulate(density[::-1])[::-1]
+        )
+        valley = (density < _VALLEY * rims) & (rims > _PEAK * density.max())
+        shares = np.bincount(
+            np.cumsum(np.diff(valley, prepend=False) & valley), self.counts * ~valley
+        )
+        shares = shares[shares > 0] / shares.sum()
+        return float(-(shares * np.log(shares)).sum())
+
     def pulls(self) -> np.ndarray:
         """How far each block would move, in bins, if its peak were a Gaussian drawn to a point."""
         scores = np.gradient(self.log_density)[self.bins]
         return scores / (np.mean(scores * scores) + 1e-12)
 
 
-def _cost(
-    offsets: np.ndarray, height: np.ndarray, z: np.ndarray, noise: float, light: tuple[float, float]
-) -> float:
-    gains = gain(height, z, *light)
-    return _Histogram((offsets - height) / gains, noise).cost(gains)
+class _Trial(NamedTuple):
+    """A field: its weights, its height at each block, its contrast and fading, and what it saves."""
+
+    weights: np.ndarray
+    height: np.ndarray
+    light: tuple[float, float]
+    saved: float
 
 
-def _sharpen(
-    blocks: _Blocks, offsets: np.ndarray, weights: np.ndarray, noise: float
-) -> tuple[np.ndarray, float, float, float]:
-    """The weights, contrast and fading of the sharpest histogram nearby, and what they save."""
-    plain, z = _Histogram(offsets, noise).cost(1), blocks.z
-    light, saved, height = (0.0, 0.0), -np.inf, _sum(weights, blocks.terms)
-    for reach, count in _SEARCHES:
-        # Only objects can tell the contrast: the background's own unevenness always asks for more.
-        objects = np.flatnonzero(np.abs(offsets - height) > _OBJECT * noise)
-        if len(objects) >= _LEAST_OBJECTS:
-            light = _search(
-                offsets[objects], height[objects], z[objects], noise, light, reach, count
-            )
-        gains = gain(height, z, *light)
-        corrected = (offsets - height) / gains
-        histogram = _Histogram(corrected, noise)
-        leverage = (1 + f32(light[0]) * corrected) / (gains * histogram.widths)
-        weights = weights - _solve(
-            _products(blocks.terms * leverage, histogram.pulls(), np.ones(len(z)))
-        )
-        height = _sum(weights, blocks.terms)
-        before, saved = saved, plain - _cost(offsets, height, z, noise, light)
-        if saved < blocks.price - _HOPELESS * reach or (reach < 1 and saved < before + _SETTLED):
-            break
-    return weights, *light, saved
+class _Search:
+    """The search for the field that gives blocks the sharpest histogram.
 
+    `offsets` are the blocks' values less the level, and `noise` is their deviation.
+    """
 
-def _search(
-    offsets: np.ndarray,
-    height: np.ndarray,
-    z: np.ndarray,
-    noise: float,
-    light: tuple[float, float],
-    reach: float,
-    count: int,
-) -> tuple[float, float]:
-    """A better contrast and fading. They move whole peaks past each other, so they are tried."""
+    def __init__(self, offsets: np.ndarray, terms: np.ndarray, z: np.ndarray, noise: float) -> None:
+        self.offsets, self.terms, self.z, self.noise = offsets, terms, z, noise
+        self.plain = _Histogram(offsets, noise)
+        self.plain_cost = self.plain.cost(1)
 
-    def best(trials: list[tuple[float, float]]) -> tuple[float, float]:
-        return min(trials, key=lambda trial: _cost(offsets, height, z, noise, trial))
+    def histogram(self, trial: _Trial, among: Any = np.s_[:]) -> tuple[_Histogram, np.ndarray]:
+        """Of some corrected blocks, and their gains."""
+        gains = gain(trial.height[among], self.z[among], *trial.light)
+        return _Histogram((self.offsets[among] - trial.height[among]) / gains, self.noise), gains
 
-    steepest = (1 - DIMMEST) / max(float(np.ptp(height)) / 2, -float(height.min()), noise)
-    around = np.linspace(-reach, reach, count)
-    contrasts = light[0] + steepest * (around + (reach == 1)) / 2
-    light = best([(contrast, light[1]) for contrast in contrasts.clip(0, steepest).tolist()])
-    return (
-        best([(light[0], light[1] + 0.6 * step) for step in around.tolist()]) if z.any() else light
-    )
+    def judge(self, weights: np.ndarray, light: tuple[float, float] = (0.0, 0.0)) -> _Trial:
+        """The field with these weights."""
+        trial = _Trial(weights, _sum(weights, self.terms), light, 0)
+        histogram, gains = self.histogram(trial)
+        return trial._replace(saved=self.plain_cost - histogram.cost(gains))
+
+    def sharpen(
+        self, trial: _Trial, used: np.ndarray, bar: float, rounds: list[tuple[float, int]]
+    ) -> _Trial:
+        """Fisher scoring in the `used` terms, given up once it cannot save as much as `bar`."""
+        for reach, count in rounds:
+            lit = self._relit(trial, reach, count)
+            histogram, gains = self.histogram(lit)
+            stretch = 1 + f32(lit.light[0]) * (self.offsets - lit.height) / gains
+            terms = self.terms[used] * (stretch / (gains * histogram.widths))
+            weights = lit.weights.copy()
+            weights[used] -= _solve(_products(terms, histogram.pulls(), np.ones(len(gains))))
+            before, trial = trial, self.judge(weights, lit.light)
+            settled = reach < 1 and trial.saved < before.saved + _SETTLED
+            if settled or trial.saved < bar - _HOPELESS * reach:
+                break
+        return trial
+
+    def _relit(self, trial: _Trial, reach: float, count: int) -> _Trial:
+        """A better contrast and fading. They move whole peaks past each other, so they are tried."""
+        # Only objects can tell: the background's own unevenness always asks for more contrast.
+        objects = np.flatnonzero(np.abs(self.offsets - trial.height) > _OBJECT * self.noise)
+        if len(objects) < _LEAST_OBJECTS:
+            return trial
+        if len(objects) > len(self.z) / 2:  # there is no background
+            objects = np.arange(len(self.z))
+        objects = objects[thin(len(objects), _MOST // 2)]
+
+        def best(lights: list[tuple[float, float]]) -> _Trial:
+            trials = [trial._replace(light=light) for light in lights]
+            return min(trials, key=lambda t: _Histogram.cost(*self.histogram(t, objects)))
+
+        depth = max(float(np.ptp(trial.height)) / 2, -float(trial.height.min()), self.noise)
+        steepest, around = (1 - DIMMEST) / depth, np.linspace(-reach, reach, count)
+        contrasts = (trial.light[0] + steepest * (around + (reach == 1)) / 2).clip(0, steepest)
+        trial = best([(contrast, trial.light[1]) for contrast in set(contrasts.tolist())])
+        if self.z.any():
+            fadings = trial.light[1] + _MOST_FADING * around
+            trial = best([(trial.light[0], fading) for fading in fadings.tolist()])
+        return trial

@@ -9,17 +9,20 @@ _CREST = 3.0  # a slope is at most this many times the lesser of the steps to ei
 
 
 def soften_and_slope(
-    planes: np.ndarray, softening: float, depth_share: float, noise: float
+    planes: np.ndarray, softening: float, limit: float, depth_share: float, noise: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """The planes moved by `softening` towards their binomial mean, and their slopes.
 
+    No neighbour pulls by more than `limit`, so hot pixels and strong edges do not spread.
     A slope is each channel's change over one pixel in the direction of greatest change. It is 0
     on a crest, and `noise` is taken off its square. Changes along z count by `depth_share`.
     Excluded and missing neighbours count as equal to the pixel.
     """
     planes = np.ascontiguousarray(planes)
     soft, slopes = np.empty_like(planes), np.empty_like(planes)
-    _soften_and_slope(planes, f32(softening), f32(depth_share), f32(noise), soft, slopes)
+    _soften_and_slope(
+        planes, f32(softening), f32(limit), f32(depth_share), f32(noise), soft, slopes
+    )
     return soft, slopes
 
 
@@ -27,6 +30,11 @@ def soften_and_slope(
 def _step(neighbour: np.float32, centre: np.float32) -> np.float32:
     step = neighbour - centre
     return step if step == step else f32(0)
+
+
+@inline
+def _held(step: np.float32, limit: float) -> float:
+    return limit if step > limit else -limit if step < -limit else step
 
 
 @inline
@@ -42,6 +50,7 @@ def _limited(behind: np.float32, ahead: np.float32) -> np.float32:
 def _soften_and_slope(
     planes: np.ndarray,
     softening: float,
+    limit: float,
     depth_share: float,
     noise: float,
     soft: np.ndarray,
@@ -60,7 +69,7 @@ def _soften_and_slope(
                     for x in range(width):
                         row[x] = source[x]
                     rows[i, 0], rows[i, -1] = source[0], source[-1]
-                _in_plane(rows, softening, soft[c, z, y], steps[c, 0], steps[c, 1])
+                _in_plane(rows, softening, limit, soft[c, z, y], steps[c, 0], steps[c, 1])
                 here, along_z = planes[c, z, y], steps[c, 2]
                 under, over = planes[c, max(z - 1, 0), y], planes[c, min(z + 1, depth - 1), y]
                 for x in range(width):
@@ -81,7 +90,12 @@ def _soften_and_slope(
 
 @inline
 def _in_plane(
-    rows: np.ndarray, softening: float, soft: np.ndarray, along_x: np.ndarray, along_y: np.ndarray
+    rows: np.ndarray,
+    softening: float,
+    limit: float,
+    soft: np.ndarray,
+    along_x: np.ndarray,
+    along_y: np.ndarray,
 ) -> None:
     up, middle, down = rows[0], rows[1], rows[2]
     for x in range(len(soft)):
@@ -99,7 +113,9 @@ def _in_plane(
             quarter * (sw + s + s + se),
             quarter * (w + e),
         )
-        soft[x] = c + softening * quarter * (west + column + column + east)
+        sides = _held(n, limit) + _held(s, limit) + _held(w, limit) + _held(e, limit)
+        corners = _held(nw, limit) + _held(ne, limit) + _held(sw, limit) + _held(se, limit)
+        soft[x] = c + softening * f32(1 / 16) * (sides + sides + corners)
         along_x[x] = _limited(column - west, east - column)
         along_y[x] = _limited(line - north, south - line)
 

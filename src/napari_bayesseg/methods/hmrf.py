@@ -26,7 +26,7 @@ Likelihoods = Callable[[Gaussians], np.ndarray]
 _SMOOTHER = 0.6
 _FIRST_BETA, _MOST_BETA = 2.0, 3.0  # for four neighbours; past the second, corners are rounded off
 _MOST_STEPS = 20
-_SETTLED = 0.04  # deviations that any class may move in the last step
+SETTLED = 0.04  # deviations that any class may move in the last step
 LEAST_SWEEPS, MOST_SWEEPS = 3, 24
 # Sweeps stop when one more changes fewer labels than this share of the boundary. A volume, whose
 # sweeps cost far more, is allowed more.
@@ -72,18 +72,18 @@ class Refinement:
         self.degree, self.fixed = float(2 * self.field.couplings.sum()), beta is not None
         guess = start.beta or _FIRST_BETA * (4 / self.degree) ** 1.5
         self.found = replace(start, beta=guess if beta is None else beta)
-        self.travelled, self.settled = 0.0, False
+        self.travelled = 0.0
         self.moments, _ = self._step(start.gaussians)
 
-    def run(self, steps: int, progress: Progress) -> None:
-        """Take at most `steps` more steps."""
+    def run(self, steps: int, progress: Progress, tolerance: float = SETTLED) -> None:
+        """Take at most `steps` more steps, until no class moves by more than `tolerance`."""
 
         def step(gaussians: Gaussians) -> tuple[np.ndarray, float]:
             progress(min(1, self.field.sweeps / (2 * steps + 4)), "Refining the classes")
             return self._step(gaussians)
 
-        if not self.settled:
-            cycle(self.moments, step, self.data.floor, steps, _SETTLED, self.travelled)
+        if self.shift > tolerance:
+            cycle(self.moments, step, self.data.floor, steps, tolerance, self.travelled)
 
     def finish(self) -> Fit:
         """The classes that kept pixels, and the number of sweeps that their labels need.
@@ -120,6 +120,6 @@ class Refinement:
         fitted = Gaussians.from_moments(self.moments, self.data.floor)
         gains = ((gaussians.moment_prices() - fitted.moment_prices()) * self.moments).sum(1)
         shift = np.sqrt(2 * np.max(gains / (fitted.counts + 1), where=fitted.counts > 1, initial=0))
-        self.travelled, self.settled = self.travelled + shift, shift <= _SETTLED
+        self.travelled, self.shift = self.travelled + shift, shift
         self.found = replace(self.found, gaussians=fitted, beta=beta)
         return self.moments, self.travelled
