@@ -5,14 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from .auto import method as auto
-from .auto import rims
 from .auto.foreground import fit_foreground
 from .auto.noise import whitening
 from .classifier import Classifier, Component, as_matrix, unmixed
 from .engine.costs import mix
 from .engine.gaussians import Gaussians
 from .engine.sample import Sample
-from .engine.threads import in_background
+from .engine.threads import in_background, without_blas_threads
 from .inputs.features import Features
 from .inputs.source import Source
 from .methods import descent, hmrf, mdl, scribbles
@@ -20,13 +19,14 @@ from .methods.common import Data, Fit
 from .progress import Progress
 from .settings import MAX_LABEL, Settings
 from .tiling.conditions import Conditions
-from .tiling.quality import count_strays
+from .tiling.quality import calibrated
 from .tiling.shots import Shot, Tile, take_shots
 
 METHODS = {"auto": auto.fit, "descent": descent.fit, "mdl": mdl.fit, "hmrf": hmrf.fit}
 _SAME_BRIGHTNESS = 0.1  # deviations: classes this close are ordered by their variance
 
 
+@without_blas_threads()
 def train(
     sources: list[Source], settings: Settings, progress: Progress
 ) -> tuple[Classifier, Fit, dict[int, Conditions]]:
@@ -63,10 +63,7 @@ def _learn(
     matrix = None if mixing is None else as_matrix(mixing)
     numbers = found.beta, found.sweeps, found.blur, found.grain
     classifier = Classifier(settings, features, matrix, components, *numbers, spacing, rule())
-    pixels, strays = count_strays(data.sample, classifier)
-    rates = (strays / np.maximum(pixels, 1)).tolist()
-    components = tuple(replace(c, strays=r) for c, r in zip(components, rates, strict=True))
-    return replace(classifier, components=components), found
+    return calibrated(classifier, [shot.sample for shot in shots]), found
 
 
 def _pooled(
@@ -94,11 +91,9 @@ def _classes(
         found = METHODS[settings.method](data, settings, progress)
         return found, np.zeros(len(found.gaussians.counts), int)
     found = METHODS[settings.method](data, replace(settings, surface="constant"), progress)
-    likelihoods = hmrf.plain_likelihoods(data)
-    if settings.method == "auto":
-        edges = rims.Edges(data.planes, found.blur, found.grain, data.spacing)
-        likelihoods = edges.tolerant_likelihoods
-    assigned = hmrf.Refinement(data, found, None, likelihoods).labels
+    plain = settings.method != "auto"
+    evidence = list(map(hmrf.Densities, data.parts)) if plain else auto.evidence(data, found)
+    assigned = hmrf.Refinement(data, found, None, evidence).labels()
     gaussians, labels = scribbles.claim(data, found.gaussians, assigned, known, settings.n_classes)
     sweeps = max(found.sweeps, hmrf.LEAST_SWEEPS) if found.beta else 0
     reason = "the scribbles, and what else was found"

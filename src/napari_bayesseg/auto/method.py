@@ -16,6 +16,7 @@ from ..methods.common import Data, Fit, block_units
 from ..progress import Progress
 from ..settings import Settings
 from . import grouping, review, rims
+from .clusters import Cluster, clusters
 from .noise import remove_spikes
 from .places import WINDOW, Places, flat_places
 
@@ -23,7 +24,10 @@ _LEAST_PLACES = 32  # an image with fewer is too small or too thin for windows
 _SCORED_UNITS, _SCORE_STARTS = 2048, 3  # H_s is shown here, not decided by, so it is kept cheap
 _LOYALTY = 0.05  # nats for each pixel by which other classes must beat those that were counted
 _UNSEEN = 0.3  # of the whole image's deviation: finer differences do not earn one of few classes
-_STEPS = 8  # flat places start the classes close to where they end
+# Steps of EM, and the deviations that a class may still move. Flat places start the classes close
+# to where they end, but classes that were asked for and that no valley parts creep there.
+_STEPS, _SETTLED = 2, 0.06
+_CREEPING = 16, 0.01
 
 
 def fit(data: Data, settings: Settings, progress: Progress) -> Fit:
@@ -50,25 +54,24 @@ def _scores(
     return {count: score for count, (score, _) in found.items()}
 
 
+def evidence(data: Data, found: Fit) -> list[rims.Witness]:
+    """What each of ``data.parts`` says about classes, allowing for the edges of this fit."""
+    return [rims.Witness(planes, found.blur, found.grain, data.spacing) for planes in data.parts]
+
+
 def _refine(data: Data, found: Fit, settings: Settings, progress: Progress) -> Fit:
     """EM on the hidden field, led by the pixels off the rims. Classes that prove false go."""
-    edges = rims.Edges(data.planes, found.blur, found.grain, data.spacing)
-    weights = edges.weights()
-    while True:
-        refinement = hmrf.Refinement(
-            data, found, settings.beta, edges.tolerant_likelihoods, weights
-        )
-        refinement.run(1, progress.part(0, 0.1))
+    parts = evidence(data, found)
+    refinement = hmrf.Refinement(data, found, settings.beta, parts)
+    while settings.n_classes is None:
+        refinement.run(1, _SETTLED, progress.part(0, 0))
         found = refinement.found
-        if settings.n_classes is not None:
-            # Classes that no valley parts creep towards their places.
-            refinement.run(2 * _STEPS, progress.part(0.1, 1), hmrf.SETTLED / 4)
-            return refinement.finish()
-        if (false := review.false_class(data.planes, refinement.labels, found)) is None:
+        if (false := review.false_class(data.planes, refinement.labels(), found)) is None:
             break
         moments = merged(refinement.moments, false[1], false[0])
         found = replace(found, gaussians=Gaussians.from_moments(moments, data.floor))
-    refinement.run(_STEPS, progress.part(0.1, 1))
+        refinement = hmrf.Refinement(data, found, settings.beta, parts)
+    refinement.run(*(_CREEPING if settings.n_classes else (_STEPS, _SETTLED)), progress)
     return refinement.finish()
 
 
@@ -77,7 +80,7 @@ def _start(data: Data, settings: Settings) -> Fit:
     places = flat_places(data.planes)
     if len(places.weights) < _LEAST_PLACES:
         return Fit(mdl.fit(data, settings, Progress()).gaussians, reason="lowest MDL: tiny image")
-    pieces = grouping.clusters(places, 3 * max(settings.counts[-1], 8))
+    pieces = clusters(places, 3 * max(settings.counts[-1], 8))
     groups = grouping.join(places, pieces)
     count = settings.n_classes or min(len(groups), settings.max_classes)
     if len(pieces) < count:
@@ -97,7 +100,7 @@ def _start(data: Data, settings: Settings) -> Fit:
 
 
 def _best_classes(
-    data: Data, places: Places, starts: list[list[grouping.Cluster]], count: int
+    data: Data, places: Places, starts: list[list[Cluster]], count: int
 ) -> np.ndarray:
     """The moments of `count` classes: merged from the first start, unless others fit far better.
 
@@ -128,7 +131,7 @@ def _best_classes(
     return min(found, key=lambda entry: entry[0])[1]
 
 
-def _moments(places: Places, groups: list[grouping.Cluster]) -> np.ndarray:
+def _moments(places: Places, groups: list[Cluster]) -> np.ndarray:
     return np.array([places.moments[:, group.members].sum(1) for group in groups])
 
 

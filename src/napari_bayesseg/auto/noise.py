@@ -50,12 +50,15 @@ def remove_spikes(planes: np.ndarray) -> None:
     dy, dx = np.array([[0, 0, 1, -1, 0, 0, 2, -2], [1, -1, 0, 0, 2, -2, 0, 0]])[:, :, None]
     height, width = planes.shape[2:]
     for plane in planes:
-        suspect = np.zeros(plane.shape, bool)
+        suspect, usable = np.zeros(plane.shape, bool), ~np.isnan(plane)
         for first, second in map(shifted, (1, 2)):
-            even, peak = np.abs(plane[second] - plane[first]) <= _SPIKE, ~np.isnan(plane)
-            peak[first] &= ~even
-            peak[second] &= ~even
-            suspect |= peak
+            steps = plane[second] - plane[first]
+            no_fall, no_rise = steps > -_SPIKE, steps < _SPIKE  # a missing neighbour is neither
+            for after, before in (no_fall, no_rise), (no_rise, no_fall):
+                peak = usable.copy()
+                peak[first] &= ~after
+                peak[second] &= ~before
+                suspect |= peak
         z, y, x = np.unravel_index(np.flatnonzero(suspect), plane.shape)
         ring = plane[z, (y + dy) % height, (x + dx) % width]
         ring[((y + dy) // height != 0) | ((x + dx) // width != 0)] = np.nan

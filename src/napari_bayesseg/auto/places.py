@@ -100,7 +100,9 @@ def _flat(means: np.ndarray, variances: np.ndarray) -> tuple[np.ndarray, float]:
     """Where the image has no slope beyond its noise, or a crest; and how rough the image is.
 
     A crest leads away from the image's main level. A hollow that leads back to it is a gap
-    between objects, too narrow to show the background. Texture and correlated noise make every window slope more than white noise would. Roughness
+    between objects, too narrow to show the background.
+
+    Texture and correlated noise make every window slope more than white noise would. Roughness
     is that excess, measured on the flattest quarter.
     """
     slopes, steep, hollow = np.zeros((3, *variances.shape), np.float32)

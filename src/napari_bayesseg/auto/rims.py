@@ -45,7 +45,7 @@ def edge_blur(planes: np.ndarray, grain: float) -> float:
 
 
 def _edges(lines: np.ndarray, grain: float) -> tuple[np.ndarray, np.ndarray]:
-    """Squared heights of the edges along the last axis, and their rises over 1, 3, 7 and 11 steps."""
+    """Squared heights of edges along the last axis, and their rises over 1, 3, 7 and 11 steps."""
     rows = lines.reshape(len(lines), -1, lines.shape[3])
     at = [rows[..., i : max(0, rows.shape[2] - 11) + i] for i in range(12)]
     edge = (at[6] + at[7] + at[8] - at[5] - at[4] - at[3]) / f32(3)
@@ -61,7 +61,7 @@ class Edges:
     """Planes in units of the noise, made ready for any classes. `blur` may be 0."""
 
     def __init__(self, planes: np.ndarray, blur: float, grain: float, spacing: Spacing) -> None:
-        self.planes, self.slopes, self.blur, self.grain = planes, None, blur, grain
+        self.planes, self.slopes, self.blur = planes, None, blur
         if blur:
             # Thick slices blend at least what lies within half a slice.
             depth_share = min(1, max(1 / spacing[0], 0.5 / blur))
@@ -70,13 +70,7 @@ class Edges:
                 planes, _SOFTENING, _NOISE_STEP * grain**0.5, depth_share, noise
             )
 
-    def weights(self) -> np.ndarray | None:
-        """How far each pixel shows its class and not a rim: (z, y, x), or None if all do."""
-        if self.slopes is None:
-            return None
-        return 1 / (1 + (self.slopes**2).sum(0) * f32(self._reach(3) ** 2 / self.grain))
-
-    def likelihoods(self, gaussians: Gaussians, out: np.ndarray | None = None) -> np.ndarray:
+    def deciding(self, gaussians: Gaussians, out: np.ndarray | None = None) -> np.ndarray:
         """Likelihoods (class, z, y, x) of `tolerant` classes, allowing for rims and hot pixels."""
         planes = self.planes
         if len(planes) == 1 and np.isfinite(ends := _decided_range(gaussians)).any():
@@ -89,9 +83,9 @@ class Edges:
         to_likelihoods(costs, alive.max() + len(planes) + _STRAY, _TRUST)
         return costs
 
-    def tolerant_likelihoods(self, gaussians: Gaussians) -> np.ndarray:
-        """`likelihoods` of classes as they were fitted."""
-        return self.likelihoods(tolerant(gaussians))
+    def likelihoods(self, gaussians: Gaussians) -> np.ndarray:
+        """`deciding` for classes as they were fitted."""
+        return self.deciding(tolerant(gaussians))
 
     def _reach(self, n_classes: int) -> float:
         """Over how many pixels a rim is uncertain, less the half pixel that can hold no ring.
@@ -101,7 +95,17 @@ class Edges:
         return max(0, _WIDENING[n_classes > 2] * self.blur - 0.5)
 
 
-def tolerant(gaussians: Gaussians) -> Gaussians:
+class Witness(Edges):
+    """`Edges` as evidence for a fit, in which a pixel on a rim says little about its class."""
+
+    def __init__(self, planes: np.ndarray, blur: float, grain: float, spacing: Spacing) -> None:
+        super().__init__(planes, blur, grain, spacing)
+        self.weights: np.ndarray | None = None
+        if self.slopes is not None:
+            self.weights = 1 / (1 + (self.slopes**2).sum(0) * f32(self._reach(3) ** 2 / grain))
+
+
+def tolerant(gaussians: Gaussians, share: float = _STRAY_LIGHT) -> Gaussians:
     """The classes, each at least as wide as a share of the way to its nearest neighbour.
 
     Otherwise a quiet background would give up any faint halo to a class that is merely wide.
@@ -113,7 +117,7 @@ def tolerant(gaussians: Gaussians) -> Gaussians:
     np.fill_diagonal(distances, np.inf)
     distances[:, gaussians.counts < 1e-6] = 1e12
     variances, axes = np.linalg.eigh(covariances)
-    variances = np.maximum(variances, _STRAY_LIGHT**2 * distances.min(1, keepdims=True))
+    variances = np.maximum(variances, share**2 * distances.min(1, keepdims=True))
     covariances = axes * variances[:, None] @ axes.mT
     wider = Gaussians.from_parameters(means[..., None], covariances, gaussians.counts)
     return wider._replace(offsets=np.maximum(wider.offsets, gaussians.offsets))

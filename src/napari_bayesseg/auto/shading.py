@@ -217,7 +217,7 @@ class _Histogram:
 
 
 class _Trial(NamedTuple):
-    """A field: its weights, its height at each block, its contrast and fading, and what it saves."""
+    """A field: its weights, its height at each block, its contrast and fading, and its saving."""
 
     weights: np.ndarray
     height: np.ndarray
@@ -265,7 +265,7 @@ class _Search:
         return trial
 
     def _relit(self, trial: _Trial, reach: float, count: int) -> _Trial:
-        """A better contrast and fading. They move whole peaks past each other, so they are tried."""
+        """A better contrast and fading. They move peaks past each other, so they are tried."""
         # Only objects can tell: the background's own unevenness always asks for more contrast.
         objects = np.flatnonzero(np.abs(self.offsets - trial.height) > _OBJECT * self.noise)
         if len(objects) < _LEAST_OBJECTS:

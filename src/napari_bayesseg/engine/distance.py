@@ -5,10 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from .jit import kernel
-from .threads import thread_map
-
-# About a millisecond of work on a typical mask.
-TASK_PIXELS = 2**19
+from .threads import in_bands
 
 
 def distance(mask: np.ndarray, spacing: Sequence[float], limit: float) -> np.ndarray:
@@ -19,9 +16,12 @@ def distance(mask: np.ndarray, spacing: Sequence[float], limit: float) -> np.nda
     depth, height, width = mask.shape
     out = np.multiply(mask, np.float32(limit), order="C")
     _along_columns(out, np.float32(spacing[1]))
-    out *= out
-    rows = np.array_split(out.reshape(-1, width, 1), 1 + out.size // TASK_PIXELS)
-    list(thread_map(lambda some: _spread(some, spacing[2]), rows))
+
+    def along_rows(start: int, stop: int) -> None:
+        rows = out.reshape(-1, width, 1)[start:stop]
+        _spread(np.square(rows, out=rows), spacing[2])
+
+    in_bands(along_rows, depth * height, out.size)
     if depth > 1:
         _spread(out.reshape(1, depth, height * width), spacing[0])
     return np.sqrt(out, out=out)

@@ -9,6 +9,7 @@ from functools import lru_cache
 import numpy as np
 
 from .jit import inline, kernel
+from .threads import in_bands
 
 # A Gaussian is cut off at this many standard deviations, where 1% of its weight is lost.
 TRUNCATE = 2.5
@@ -37,7 +38,12 @@ def dilate(volume: np.ndarray, reaches: Iterable[float]) -> np.ndarray:
 def despike(volume: np.ndarray) -> np.ndarray:
     """Each pixel held within the range of its 8 neighbours: hot pixels go, and lines stay."""
     out = np.empty(volume.shape, np.float32)
-    _despike(np.pad(volume, ((0, 0), (1, 1), (1, 1)), constant_values=np.nan), out)
+
+    def band(start: int, stop: int) -> None:
+        _despike(volume, start, stop, np.empty((3, volume.shape[2] + 2), np.float32), out)
+
+    volume = np.ascontiguousarray(volume)
+    in_bands(band, volume.shape[1], volume.size)
     return out
 
 
@@ -64,14 +70,18 @@ def exceeds(volume: np.ndarray, coarse: np.ndarray, step: int) -> np.ndarray:
 
 def _gaussian(volume: np.ndarray, sigmas: Iterable[float]) -> np.ndarray:
     depth, height, width = volume.shape
-    along_z, along_y, along_x = map(_taps, sigmas)
+    sigma_z, sigma_y, sigma_x = sigmas
+    along_y, along_x = _taps(sigma_y), _taps(sigma_x)
     out = np.empty(volume.shape, np.float32)
-    _convolve(volume, along_y, along_x, np.empty(width + len(along_x), np.float32), out)
-    if depth == 1 or len(along_z) == 1:
+
+    def band(start: int, stop: int) -> None:
+        line = np.empty(width + len(along_x), np.float32)
+        _convolve(volume, start, stop, along_y, along_x, line, out)
+
+    in_bands(band, height, volume.size)
+    if depth == 1 or len(_taps(sigma_z)) == 1:
         return out
-    planes, out = out.reshape(1, depth, -1), np.empty((1, depth, height * width), np.float32)
-    _convolve(planes, along_z, _taps(0), np.empty(height * width + 1, np.float32), out)
-    return out.reshape(volume.shape)
+    return _gaussian(out.reshape(1, depth, -1), (0, sigma_z, 0)).reshape(volume.shape)
 
 
 @lru_cache
@@ -106,13 +116,19 @@ def _mirror(index: int, length: int) -> int:
 
 @kernel
 def _convolve(
-    volume: np.ndarray, along_y: np.ndarray, along_x: np.ndarray, line: np.ndarray, out: np.ndarray
+    volume: np.ndarray,
+    start: int,
+    stop: int,
+    along_y: np.ndarray,
+    along_x: np.ndarray,
+    line: np.ndarray,
+    out: np.ndarray,
 ) -> None:
     depth, height, width = volume.shape
     reach = len(along_x) // 2
     middle = line[reach:]
     for z in range(depth):
-        for y in range(height):
+        for y in range(start, stop):
             target = out[z, y]
             for x in range(width):
                 middle[x] = target[x] = 0
@@ -135,10 +151,17 @@ def _widen(low: np.float32, high: np.float32, value: np.float32) -> tuple[np.flo
 
 
 @kernel
-def _despike(padded: np.ndarray, out: np.ndarray) -> None:
+def _despike(volume: np.ndarray, start: int, stop: int, rows: np.ndarray, out: np.ndarray) -> None:
+    rows.fill(np.nan)
     for z in range(out.shape[0]):
-        for y in range(out.shape[1]):
-            above, row, below, target = padded[z, y], padded[z, y + 1], padded[z, y + 2], out[z, y]
+        for y in range(start - 2, stop):
+            source, newest = volume[z, min(max(y + 1, 0), out.shape[1] - 1)], rows[(y + 1) % 3, 1:]
+            inside = 0 <= y + 1 < out.shape[1]
+            for x in range(len(source)):
+                newest[x] = source[x] if inside else np.float32(np.nan)
+            if y < start:
+                continue
+            above, row, below, target = rows[(y - 1) % 3], rows[y % 3], rows[(y + 1) % 3], out[z, y]
             for x in range(out.shape[2]):
                 low, high = _widen(np.float32(np.inf), np.float32(-np.inf), row[x])
                 low, high = _widen(low, high, row[x + 2])

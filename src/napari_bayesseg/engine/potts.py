@@ -17,15 +17,15 @@ class Field:
     from the left and the right. Slots 2 and 3 hold the latest message on its edges to y - 1 and
     z - 1, whichever way that went: a sweep never needs both. Excluded pixels send nothing.
 
-    A `transient` field borrows the thread's buffer, and so lasts until the next one is made.
+    A field with a `buffer` borrows this thread's of that name, and lasts until it is next lent.
     """
 
     def __init__(
-        self, valid: np.ndarray, n_classes: int, spacing: Spacing, transient: bool = False
+        self, valid: np.ndarray, n_classes: int, spacing: Spacing, buffer: str = ""
     ) -> None:
         depth, height, width = valid.shape
         shape = (depth + (depth > 1), height + 1, 3 + (depth > 1), n_classes, width)
-        self.messages = scratch("messages", shape) if transient else np.empty(shape, f32)
+        self.messages = scratch(buffer, shape) if buffer else np.empty(shape, f32)
         self.valid = np.ascontiguousarray(valid)
         self.couplings = couplings(spacing, depth)
         self.sweeps = 0
@@ -59,8 +59,8 @@ class Field:
             self.sweeps += 1
         return labels
 
-    def disagreement(self, beliefs: np.ndarray, beta: float) -> float:
-        """The expected share of neighbours along x whose classes differ."""
+    def disagreement(self, beliefs: np.ndarray, beta: float) -> np.ndarray:
+        """Of some neighbours along x: the expected number whose classes differ, and the number."""
         # Every 5th row is plenty for one number, and is out of step with block and tile sizes.
         depth, height, _ = self.valid.shape
         left, right = self.messages[:depth, :height:5, :2].transpose(2, 3, 0, 1, 4)
@@ -68,7 +68,7 @@ class Field:
         alike, total = (one * other).sum(0), one.sum(0) * other.sum(0)
         same = alike[total > 0] / total[total > 0]
         differing = (1 - same) / (1 + f32(np.expm1(beta * self.couplings[2])) * same)
-        return float(differing.sum(dtype=float) / max(len(same), 1))
+        return np.array([differing.sum(dtype=float), len(same)])
 
 
 def couplings(spacing: Spacing, depth: int) -> np.ndarray:

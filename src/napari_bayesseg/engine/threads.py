@@ -6,20 +6,25 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache, partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from numba.core.config import NUMBA_NUM_THREADS
+from threadpoolctl import ThreadpoolController
 
 from ..errors import InputError
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 
+_BAND_PIXELS = 2**19  # of a light job: what repays the trip through the pool
+
 _local = threading.local()
 _limit: int | None = None
+_blas_lock = threading.Lock()
+_blas_limits: list[Any] = []  # one entry for each fit that is running
 
 
 def set_threads(count: int | None) -> None:
@@ -45,6 +50,25 @@ def serial() -> Iterator[None]:
         _local.serial = before
 
 
+@contextmanager
+def without_blas_threads() -> Iterator[None]:
+    """Keep BLAS on one thread. After even a small product its threads spin, and take our cores."""
+    with _blas_lock:
+        _blas_limits.append(_blas_limits[0] if _blas_limits else _blas().limit(limits=1))
+    try:
+        yield
+    finally:
+        with _blas_lock:
+            limit = _blas_limits.pop()
+            if not _blas_limits:
+                limit.restore_original_limits()
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
 def thread_map(function: Callable[[Item], Outcome], items: Iterable[Item]) -> Iterator[Outcome]:
     """``map`` on the pool, in order. Few items run ahead, so leaving the loop stops the work."""
     items, count = list(items), thread_count()
@@ -63,6 +87,16 @@ def thread_map(function: Callable[[Item], Outcome], items: Iterable[Item]) -> It
     finally:
         for future in pending:
             future.cancel()
+
+
+def in_bands(job: Callable[[int, int], None], rows: int, pixels: int) -> None:
+    """Call ``job(start, stop)`` for bands of `rows`, which together hold `pixels`, on the pool.
+
+    The bands depend on the thread count, so the job must treat each row alike in any band.
+    """
+    count = min(rows, thread_count(), 1 + pixels // _BAND_PIXELS)
+    for _ in thread_map(lambda i: job(rows * i // count, rows * (i + 1) // count), range(count)):
+        pass
 
 
 def in_background(function: Callable[..., Outcome], *arguments: object) -> Callable[[], Outcome]:
@@ -85,4 +119,17 @@ def scratch(name: str, shape: tuple[int, ...]) -> np.ndarray:
 @cache
 def _pool(count: int, process: int) -> ThreadPoolExecutor:
     """One pool for each size and process: threads do not survive a fork."""
-    return ThreadPoolExecutor(count, "bayesseg", setattr, (_local, "serial", True))
+    cores = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
+    return ThreadPoolExecutor(count, "bayesseg", _start, (cores if len(cores) == count else [],))
+
+
+def _start(free_cores: list[int]) -> None:
+    """Where there is a thread for each core, keep this one on its own.
+
+    Linux otherwise wakes them all on the caller's core, and spreads them only after the few
+    milliseconds that most of our jobs take.
+    """
+    _local.serial = True
+    if free_cores:
+        with suppress(OSError):
+            os.sched_setaffinity(0, [free_cores.pop()])

@@ -1,5 +1,6 @@
 """What every method receives and returns."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,6 +13,8 @@ from ..engine.moments import block_moments, n_moments
 from ..engine.sample import Sample, thin, usable_pixels
 from ..errors import InputError
 from ..settings import MAX_CLASSES, Settings
+
+_PART_PIXELS = 2**17  # whose messages stay in cache
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +45,15 @@ class Data:
     def valid(self) -> np.ndarray:
         """True at the pixels that count."""
         return ~np.isnan(self.planes[-1])
+
+    @cached_property
+    def parts(self) -> list[np.ndarray]:
+        """The planes cut across y between rows of tiles, for threads. One tile is never cut."""
+        height = self.sample.layout.cell[0]
+        rows = self.planes.shape[2] // height
+        count = min(rows, 2 * math.ceil(self.valid.size / _PART_PIXELS / 2))
+        cuts = [height * (rows * i // count) for i in range(1, count)]
+        return [np.ascontiguousarray(part) for part in np.split(self.planes, cuts, axis=2)]
 
     @cached_property
     def n_distinct(self) -> int:

@@ -70,8 +70,8 @@ def flood(
 
     on = padded != 0
     inner = np.zeros_like(on)
-    inner[core] = on[core]
-    ring = np.flatnonzero(on ^ inner)
+    inner[core], on[core] = on[core], False
+    ring = np.flatnonzero(on)
     basins, summits, passes = find_basins(padded, np.flatnonzero(inner), ring, relief.spacing)
     tops = np.r_[np.float32(0), padded.flat[ring], padded.flat[summits]]
     # Next to another chunk, the outermost pixels are that chunk's ring.

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.threads import thread_map
+from ..engine.threads import in_bands, thread_map
 from ..errors import InputError, require_memory
 from ..inputs.image import Image
 from ..inputs.source import Source
@@ -73,7 +73,11 @@ def label_objects(
 
     def relabel(index: int) -> None:
         basins = out[chunks.all[index].frame][chunks.all[index].box]
-        basins[...] = lookups[index].take(basins)
+
+        def band(start: int, stop: int) -> None:
+            basins[:, start:stop] = lookups[index].take(basins[:, start:stop], mode="clip")
+
+        in_bands(band, basins.shape[1], basins.size)
 
     for _ in thread_map(relabel, range(len(lookups))):
         report(1, "Numbering the objects")

@@ -98,14 +98,17 @@ class Labeller:
         labels, patch = self.labels(box), self.frame.read([box])[0]
         if patch.valid is not None:
             labels = labels * patch.valid
-        out = np.zeros((len(self.classifier.labels), len(patch.raw), 3))
+        names = self.classifier.labels
+        out = np.zeros((len(names), len(patch.raw), 3))
         for channel, raw in enumerate(patch.raw):
-            centre = float(raw[np.unravel_index(labels.argmax(), labels.shape)])
-            with np.errstate(all="ignore"):
-                found = label_moments(np.subtract(raw, centre, dtype=float), labels)
-                count, total, squares = found[self.classifier.labels].T
-                mean = total / np.maximum(count, 1)
-                out[:, channel] = np.nan_to_num(np.c_[count, centre + mean, squares - total * mean])
+            centres = np.zeros(256)
+            if raw.dtype.itemsize > 2:  # whose squares are exact only near a value of their class
+                with np.errstate(all="ignore"):  # excluded pixels may hold anything
+                    centres[labels] = raw
+                    raw = np.subtract(raw, centres[labels], dtype=float)
+            count, total, squares = label_moments(raw, labels)[names].T
+            mean = total / np.maximum(count, 1)
+            out[:, channel] = np.c_[count, centres[names] + mean, squares - total * mean]
         return out
 
     def _read(self, box: Box, reach: Shape) -> tuple[Patch, Box]:
@@ -154,13 +157,13 @@ class Labeller:
         likelihoods = scratch("likelihoods", (len(model.components), *planes.shape[1:]))
         if model.settings.method == "auto":
             edges = rims.Edges(planes, model.blur, model.grain, spacing)
-            edges.likelihoods(model.deciding, likelihoods)
+            edges.deciding(model.deciding, likelihoods)
         else:
             to_likelihoods(pixel_costs(planes, model.deciding, out=likelihoods))
         if patch.known is not None:
             pin(likelihoods, patch.known, model.lookup[: len(likelihoods)])
         valid = np.ones(planes.shape[1:], bool) if patch.valid is None else patch.valid
-        field = Field(valid, len(likelihoods), spacing, transient=True)
+        field = Field(valid, len(likelihoods), spacing, "messages")
         return field.sweep(likelihoods, model.beta, model.sweeps, beliefs)
 
     def _named(self, components: np.ndarray, patch: Patch) -> np.ndarray:

@@ -13,7 +13,7 @@ from .grid import Shape, box_at, chunk_shape, divide, fitted_size, spread
 _TILES, _PLANE_TILE, _VOLUME_TILE = 64, (1, 64, 64), (8, 32, 32)  # enough to map the light
 SURVEY = 2**23  # pixels that are searched for rare classes, and that set the foreground's rule
 _MOST_WINDOWS = 64
-_RARE_TILES, _SCRIBBLED_TILES = 8, 8
+_RARE_TILES, _SCRIBBLED_TILES = 6, 8
 _RARE_BLOCKS = 12  # a brightness is well sampled once this many flat blocks show it
 _BINS = 48
 

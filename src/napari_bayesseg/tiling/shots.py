@@ -22,7 +22,7 @@ from .conditions import Conditions, light, unpadded
 from .grid import spread
 
 _MOST_FRAMES, _MOST_OF_A_SERIES = 64, 12
-_TILES, _POOLED_TILES = 32, 192  # that the classes are fitted to: of one frame, and of several
+_TILES, _POOLED_TILES = 28, 192  # that the classes are fitted to: of one frame, and of several
 
 
 class Tile(NamedTuple):
@@ -54,7 +54,9 @@ class Shot:
         for planes, _, place in tiles:
             change.correct(planes, place.table(planes.shape[1:]))
         lights = [change.followed(planes, classifier.features) for planes in self.lights]
-        return replace(self, tiles=tiles, lights=lights)
+        sample = self.sample._replace(planes=self.sample.planes.copy())
+        change.correct(sample.planes, sample.layout.table)
+        return replace(self, sample=sample, tiles=tiles, lights=lights)
 
 
 def take_shots(
