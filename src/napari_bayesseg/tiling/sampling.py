@@ -105,17 +105,20 @@ def rare_boxes(
     tile = np.concatenate(tiles)
     corners = np.array([[side.start for side in box] for box in sampled]) // size
     taken = np.ravel_multi_index(tuple(corners.T), slots).tolist()
-    seen, found = np.isin(tile, taken), []
-    for channel in range(len(blocks[0])):
-        for kind in _rare_kinds([means[channel] for means in blocks], seen):
-            names, counts = np.unique(tile[kind], return_counts=True)
-            order = np.argsort(-counts, kind="stable")[:3]
-            found += names[order[np.cumsum(counts[order]) - counts[order] < _RARE_BLOCKS]].tolist()
-    fresh = [name for name in dict.fromkeys(found) if name not in taken]
-    chosen = np.array(fresh, int)[thin(len(fresh), _RARE_TILES)]
-    return [
-        box_at(slot, size, shape) for slot in np.array(np.unravel_index(chosen, slots)).T.tolist()
+    seen = np.zeros(math.prod(slots), bool)
+    seen[taken] = True
+    kinds = [
+        tile[blocks_of_kind]
+        for channel in range(len(blocks[0]))
+        for blocks_of_kind in _rare_kinds([means[channel] for means in blocks], seen[tile])
     ]
+    chosen: list[int] = []
+    for kind in sorted(kinds, key=len, reverse=True):  # of the rare, the commonest matter most
+        if len(chosen) < _RARE_TILES and seen[kind].sum() < min(_RARE_BLOCKS, len(kind) / 2):
+            names, counts = np.unique(kind[~seen[kind]], return_counts=True)
+            chosen.append(int(names[counts.argmax()]))
+            seen[chosen[-1]] = True
+    return [box_at(tuple(map(int, np.unravel_index(name, slots))), size, shape) for name in chosen]
 
 
 def _rare_kinds(planes: list[np.ndarray], seen: np.ndarray) -> list[np.ndarray]:
