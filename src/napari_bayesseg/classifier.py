@@ -37,6 +37,7 @@ class Classifier:
 
     `sweeps` of belief propagation run at strength `beta`. `blur` and `grain` describe edges.
     `spacing` is the relative voxel size of the fit, used for images that bring none.
+    `drift` is how far the classes of a typical image of the fit lay from the pooled ones.
     """
 
     settings: Settings
@@ -49,12 +50,15 @@ class Classifier:
     grain: float
     spacing: tuple[float, float, float]
     foreground: ForegroundRule
+    drift: float = 0.0
 
     def __post_init__(self) -> None:
         if not 0 < len(self.components) <= 2 * MAX_CLASSES:
             raise ValueError(f"there must be 1 to {2 * MAX_CLASSES} components")
         if not all(0 < c.label <= MAX_LABEL and 0 < c.share <= 1 for c in self.components):
             raise ValueError("a component's label or share is out of range")
+        if not (all(0 <= c.strays <= 1 for c in self.components) and 0 <= self.drift < _LARGEST):
+            raise ValueError("the strays or the drift are out of range")
         if not (0 <= self.beta <= 10 and 0 <= self.sweeps <= hmrf.MOST_SWEEPS):
             raise ValueError("beta or the number of sweeps is out of range")
         if not (
@@ -73,7 +77,8 @@ class Classifier:
             raise ValueError("the components do not match the channels")
         if self.n_terms and self.settings.method != "descent":
             raise ValueError("only the descent has facets")
-        if not max(np.abs(self.gaussians.whiteners).max(), np.abs(mixing).max()) < _LARGEST:
+        parts = self.gaussians.whiteners, self.gaussians.surfaces, self.gaussians.covariances
+        if not all(np.abs(part).max() < _LARGEST for part in (*parts, mixing)):
             raise ValueError("a mean or a covariance is out of range")
 
     def relabelled(self, labels: list[int]) -> "Classifier":

@@ -8,6 +8,8 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
+import numpy as np
+
 from .classifier import Classifier
 from .errors import InputError
 from .files.atomic import atomic_write
@@ -194,7 +196,7 @@ class Model:
     def _known(self, labels: Any) -> tuple[int, ...]:
         """The labels, ascending, if each is a class of this model."""
         labels = list(labels) if isinstance(labels, Iterable) else [labels]
-        if unknown := [label for label in labels if label not in self.classifier.labels]:
+        if unknown := [k for k in labels if np.ndim(k) or k not in self.classifier.labels]:
             raise InputError(
                 f"There is no class {unknown[0]!r}. Use the labels {self.classifier.labels}."
             )
@@ -226,6 +228,8 @@ def load_model(path: str | os.PathLike[str]) -> Model:
     """Read a model that `Model.save` wrote. The file is data only: nothing in it is run."""
     from pydantic import TypeAdapter, ValidationError
 
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"The model's path is {path!r}, but it must name a file that was saved.")
     path = Path(path).expanduser()
     try:
         content = json.loads(path.read_bytes()) if path.stat().st_size <= _LARGEST_FILE else None

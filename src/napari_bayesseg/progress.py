@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from .errors import Cancelled
+from .errors import Cancelled, InputError
 
 Callback = Callable[[float, str], object]
 """``callback(fraction, stage)``. Returning ``False`` stops the work with `Cancelled`."""
@@ -16,6 +16,13 @@ class Progress:
     callback: Callback | None = None
     start: float = 0.0
     stop: float = 1.0
+
+    def __post_init__(self) -> None:
+        if self.callback is not None and not callable(self.callback):
+            raise InputError(
+                f"`progress` is {self.callback!r}, but it must be a function of the fraction done "
+                "and the stage, such as print."
+            )
 
     def __call__(self, fraction: float, stage: str) -> None:
         if self.callback is not None and self.callback(self._at(fraction), stage) is False:

@@ -187,13 +187,24 @@ class Segmentation:
 
     def labels_in(self, window: tuple[slice, ...], progress: Callback | None = None) -> np.ndarray:
         """The labels within one slice for each axis. Of a lazy image, only that part is read."""
+        if not (
+            isinstance(window, tuple)
+            and len(window) <= len(self.axes)
+            and all(isinstance(side, slice) for side in window)
+        ):
+            raise InputError(
+                f"The window is {window!r}, but it needs a slice for each of {self.axes}."
+            )
         if not self._run.source.lazy:
-            return self.labels[window]
-        sides = (
-            slice(*side.indices(n)[:2]) for side, n in zip(window, self.labels.shape, strict=True)
-        )
+            return np.asarray(self.labels[window])
+        window += (slice(None),) * (len(self.axes) - len(window))
+        picks = [range(n)[side] for n, side in zip(self.labels.shape, window, strict=True)]
+        if not all(picks):
+            return np.empty([len(pick) for pick in picks], np.uint8)
+        sides = (slice(min(p[0], p[-1]), max(p[0], p[-1]) + 1) for p in picks)
         bounds = dict.fromkeys("TZYX", slice(0, 1)) | dict(zip(self.axes, sides, strict=True))
-        return self._run.source.restore(self._run.window(bounds, Progress(progress)))
+        box = self._run.source.restore(self._run.window(bounds, Progress(progress)))
+        return box[tuple(slice(None, None, pick.step) for pick in picks)]
 
     def with_model(self, model: "Model") -> "Segmentation":
         """This result under an edit of its model: renamed, merged, or with other chosen classes."""
@@ -203,6 +214,9 @@ class Segmentation:
         table = np.zeros(256, np.uint8)
         table[old.lookup] = new.lookup
         run = replace(self._run, classifier=new)
+        if (table[old.lookup] != new.lookup).any():  # a merge is undone, which no table can do
+            overlays = {name: a for name, a in run.source.overlays.items() if name != "labels"}
+            return self.of(model, replace(run.source, overlays=overlays), Progress(), run.seen)
         labels = self.labels if new == old else _looked_up(table, self.labels)
         kept = {name: self._cache[name] for name in ("checks", "shading") if name in self._cache}
         if "scales" in self._cache:

@@ -45,7 +45,8 @@ def _checked(name: str, value: Any, kind: Any, limits: tuple[float, float] | Non
         needed = "one of " + ", ".join(map(repr, choices))
     else:
         whole = int in (kind, *get_args(kind))
-        if isinstance(value, Integral if whole else Real) and limits[0] <= value <= limits[1]:
+        number = isinstance(value, Integral if whole else Real) and not isinstance(value, bool)
+        if number and limits[0] <= value <= limits[1]:
             return int(value) if whole else float(value)
         needed = f"a {'whole ' * whole}number from {limits[0]:g} to {limits[1]:g}"
     raise InputError(f"`{name}` is {value!r}, but it must be {needed}. Change it or leave it out.")

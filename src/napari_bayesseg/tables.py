@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from .model import Model
 
 _BINS = 128
+_TAIL = 30  # deviations past which a Gaussian is nothing
 
 
 def class_table(
@@ -55,9 +56,10 @@ def histogram(values: np.ndarray, labels: np.ndarray, classes: list[int]) -> "pd
 
     whole, values = values.dtype.kind != "f", values.astype(float)
     low, high = np.quantile(values, [0.0005, 0.9995]) if len(values) else (0, 0)
-    width = (high - low) / _BINS or 1.0
+    # Bins must be wider than the rounding of their edges.
+    width = max((high - low) / _BINS or 1.0, 16 * np.spacing(max(-low, high)))
     if whole:  # bins that hold unequal numbers of integers would show as a comb
-        low, width = math.floor(low) - 0.5, math.ceil(width)
+        low, width = np.floor(low) - 0.5, np.ceil(width)
     edges = low + width * np.arange(math.ceil((high - low) / width) + 2)
     centres = edges[:-1] + width / 2
     table: dict[str | int, np.ndarray] = {
@@ -67,6 +69,6 @@ def histogram(values: np.ndarray, labels: np.ndarray, classes: list[int]) -> "pd
     for label in classes:
         own = values[labels == label]
         mean, deviation = (own.mean(), max(own.std(), width / 2.5)) if len(own) else (0, width)
-        density = np.exp(-0.5 * ((centres - mean) / deviation) ** 2) / (deviation * math.tau**0.5)
-        table[label] = len(own) * width * density
+        distances = (centres - mean).clip(-_TAIL * deviation, _TAIL * deviation) / deviation
+        table[label] = len(own) * (width / deviation) * np.exp(-(distances**2) / 2) / math.tau**0.5
     return pd.DataFrame(table)

@@ -24,8 +24,11 @@ def match(
     values = np.sort(usable_pixels(blocks, 16384), axis=1).astype(float)
     if not values.size:
         return np.array([np.ones(len(planes)), np.zeros(len(planes))])
-    found = zip(values, means.T, floor, strict=True)
-    return np.array([_channel(v, levels, proportions, least) for v, levels, least in found]).T
+    steps = np.abs(usable_pixels(np.diff(blocks), 4096)) if blocks.shape[3] > 1 else values[:, :0]
+    # The median step between neighbours is about one deviation of the noise.
+    least = np.maximum(floor, np.median(steps, axis=1) ** 2) if steps.size else floor
+    found = zip(values, means.T, least, strict=True)
+    return np.array([_channel(v, levels, proportions, low) for v, levels, low in found]).T
 
 
 def _channel(

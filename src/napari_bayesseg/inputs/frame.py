@@ -14,6 +14,9 @@ from ..settings import MAX_LABEL
 from .windows import Box, Windows
 
 SMALL = 2**23  # pixels of a frame that may be held in memory whole
+# No measurement is this large. Some programs mark missing data with the largest float instead of
+# NaN, and its square would overflow.
+_AS_INFINITE = 1e100
 
 
 class Patch(NamedTuple):
@@ -88,7 +91,7 @@ class Frame:
             tests.append(np.ma.filled(mask[0], 0) > 0)
         if np.ma.is_masked(pixels):
             tests.append(~np.ma.getmaskarray(pixels).any(0))
-        if raw.dtype.kind == "f" and not (finite := np.isfinite(raw)).all():
+        if raw.dtype.kind == "f" and not (finite := _finite(raw)).all():
             tests.append(finite.all(0))
         if self.transparent:
             tests.append(np.asarray(pixels[-1]) != 0)
@@ -98,6 +101,12 @@ class Frame:
         known = None if scribbles is None else as_labels(scribbles[0], "`scribbles`")
         place = Place(tuple(side.start for side in box), self.shape)
         return Patch(raw, None if valid is None or valid.all() else valid, known, place)
+
+
+def _finite(values: np.ndarray) -> np.ndarray:
+    if values.dtype.itemsize <= 4:
+        return np.isfinite(values)
+    return (values < _AS_INFINITE) & (values > -_AS_INFINITE)
 
 
 def as_labels(values: np.ndarray, name: str) -> np.ndarray:

@@ -102,7 +102,7 @@ def _checked_axes(axes: str, shape: tuple[int, ...]) -> str:
 
 def _checked_spacing(spacing: Any, space_axes: str) -> tuple[float, ...]:
     try:
-        sizes = tuple(float(size) for size in spacing)
+        sizes = () if isinstance(spacing, str) else tuple(float(size) for size in spacing)
     except (TypeError, ValueError):
         sizes = ()
     if len(sizes) != len(space_axes) or not all(0 < size < math.inf for size in sizes):
