@@ -74,7 +74,7 @@ def _pooled(
     sample = Sample.of([tile.planes for tile in tiles], places, gap)
     floor, unit_cost, mixing = np.array(features.floors), features.unit_cost, None
     if settings.method == "auto":
-        mixing = whitening(sample.planes, floor)
+        mixing = whitening(sample.planes, floor, settings.n_classes is None)
         sample = sample._replace(planes=mix(sample.planes, mixing))
         floor = np.minimum((mixing**2 * floor).sum(1), 1)
         unit_cost -= np.linalg.slogdet(mixing @ mixing.T)[1] / 2

@@ -9,13 +9,13 @@ MOST_COMPONENTS = 8  # enough to hold the means of nine classes apart
 _PAIRS = 8192
 _KEPT, _KEPT_VARIANCE = 0.9, 0.623  # the smallest 90% of normal draws have this variance
 _LEAST_NOISE = 1e-4  # of a channel's variance, for images that have no noise
-_TRUSTED = (
-    0.75  # of the correlation between channels: compression smooths hue more than nature does
-)
+# Of the correlation between channels. Taking it out brings up hue, which parts stains that overlap
+# in brightness. But a given count should go to the boldest differences, so then less is taken.
+_TO_COUNT, _TO_DIVIDE = 0.9, 0.6
 _SPIKE, _SPIKE_RANGES = 6, 3  # a hot pixel's least height, in noise and in its surroundings' range
 
 
-def whitening(planes: np.ndarray, floor: np.ndarray) -> np.ndarray:
+def whitening(planes: np.ndarray, floor: np.ndarray, counting: bool) -> np.ndarray:
     """A matrix (component, channel) that gives the noise a variance of 1.
 
     Noise is measured between neighbouring pixels, less the largest differences, which are edges.
@@ -31,7 +31,7 @@ def whitening(planes: np.ndarray, floor: np.ndarray) -> np.ndarray:
     deviations = np.maximum(noise, np.maximum(floor, _LEAST_NOISE)) ** 0.5
     steps = (steps / deviations[:, None]).clip(-3, 3)
     steps /= np.linalg.norm(steps, axis=1, keepdims=True) + 1e-30
-    correlations = _TRUSTED * np.einsum("in,jn->ij", steps, steps)
+    correlations = (_TO_COUNT if counting else _TO_DIVIDE) * np.einsum("in,jn->ij", steps, steps)
     np.fill_diagonal(correlations, 1)
     matrix = np.tril(np.linalg.inv(np.linalg.cholesky(correlations))) / deviations
     if len(planes) > MOST_COMPONENTS:
