@@ -59,7 +59,7 @@ def flat_places(planes: np.ndarray) -> Places:
         misfit = area * ((parts - means) ** 2).sum((0, 1)) / (roughness * variances)
         misfit += 3 / 8 * area * len(planes) * ((noises / variances - 1) ** 2).sum(0) / roughness
         even = _quartets(even, lag).all(0) & (misfit < _chi_squared(3 * len(planes) + 3, _EVEN))
-        middle = (..., *(slice(lag - 1, lag - 1 + n) for n in even.shape[1:]))
+        middle: tuple = (..., *(slice(lag - 1, lag - 1 + n) for n in even.shape[1:]))
         for best, value in ((best_means, means), (best_variances, variances), (areas, 4 * area)):
             np.copyto(best[middle], value, where=even)
     index = np.flatnonzero(flat)

@@ -102,5 +102,5 @@ def _borders(
             total += np.bincount(pairs, step, count**2)
     before, across, after = changes.reshape(3, count, count)
     sides = np.maximum(before + after.T, after + before.T)
-    lengths = lengths.reshape(count, count)
-    return lengths + lengths.T, 1 - sides / np.maximum(across + across.T, 1e-9)
+    shared = lengths.reshape(count, count)
+    return shared + shared.T, 1 - sides / np.maximum(across + across.T, 1e-9)

@@ -41,7 +41,7 @@ class _Blocks(NamedTuple):
     """Where a sample's blocks lie, as flat indices, with the polynomial's terms (term, block)."""
 
     powers: np.ndarray
-    index: np.ndarray
+    at: np.ndarray
     beside: np.ndarray  # (2, block): the next block along x and along y
     terms: np.ndarray  # less their means, so that a field leaves the overall brightness alone
     means: np.ndarray
@@ -93,7 +93,7 @@ def _slopes(known: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         behind, ahead = shifted(axis)
         for _ in range(lag):
             run[behind] &= run[ahead].copy()
-            run[(..., -1, *[slice(None)] * (2 - axis))] = False
+            np.moveaxis(run, axis, 0)[-1] = False
         index = np.flatnonzero(run) if lag else np.arange(0)
         firsts.append(index[thin(len(index), _MOST // 2)])
         seconds.append(firsts[-1] + lag * stride)
@@ -106,12 +106,12 @@ def _field(blocks: _Blocks, values: np.ndarray, floor: float) -> LightField | No
     level = float(np.average(values[blocks.first], weights=trust + 1e-9))
     # Blocks on an edge would fill the valleys between the peaks.
     pure = np.flatnonzero(
-        ~(np.abs(values[blocks.beside] - values[blocks.index]) > _PURE * noise).any(0)
+        ~(np.abs(values[blocks.beside] - values[blocks.at]) > _PURE * noise).any(0)
     )
     if len(pure) < _LEAST:
         return None
     offsets, terms, z = (
-        values[blocks.index[pure]] - f32(level),
+        values[blocks.at[pure]] - f32(level),
         blocks.terms[:, pure],
         blocks.z[pure],
     )

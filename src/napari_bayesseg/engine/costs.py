@@ -134,7 +134,7 @@ def _costs(
 
 
 @kernel
-def _likelihoods(costs: np.ndarray, stray: float, trust: float, least: np.ndarray) -> None:
+def _likelihoods(costs: np.ndarray, stray: f32, trust: f32, least: np.ndarray) -> None:
     for start in range(0, costs.shape[1], _RUN):
         low = least[start : start + _RUN]
         for k in range(len(costs)):
@@ -150,7 +150,7 @@ def _likelihoods(costs: np.ndarray, stray: float, trust: float, least: np.ndarra
 
 
 @kernel
-def _cheapest(costs: np.ndarray, none: int, labels: np.ndarray) -> None:
+def _cheapest(costs: np.ndarray, none: np.uint8, labels: np.ndarray) -> None:
     low = np.empty(_RUN, np.float32)
     for start in range(0, costs.shape[1], _RUN):
         best = labels[start : start + _RUN]

@@ -20,19 +20,17 @@ _OPTIONS: dict[str, Any] = {
 }
 
 
-def kernel(function: Function, **options: bool) -> Function:
+def kernel(function: Function, **options: Any) -> Function:
     """Compile on first call, without the GIL, cached on disk where a folder can be written."""
     try:
-        return cast(Function, numba.njit(cache=True, **_OPTIONS, **options)(function))
+        return _compiled(function, cache=True, **options)
     except RuntimeError:
-        return cast(Function, numba.njit(**_OPTIONS, **options)(function))
+        return _compiled(function, **options)
 
 
 def inline(function: Function) -> Function:
     """A helper that is compiled into the kernels of its own file."""
-    return cast(
-        Function, numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)
-    )
+    return _compiled(function, forceinline=True, no_cpython_wrapper=True)
 
 
 def bare(function: Function) -> Function:
@@ -41,3 +39,7 @@ def bare(function: Function) -> Function:
     Counting the references of every row view costs a third of the time where rows are short.
     """
     return kernel(function, _nrt=False, forceinline=True)
+
+
+def _compiled(function: Function, **options: Any) -> Function:
+    return cast(Function, numba.njit(**_OPTIONS, **options)(function))

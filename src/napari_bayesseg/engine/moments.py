@@ -45,7 +45,7 @@ def class_moments(planes: np.ndarray, weights: np.ndarray) -> np.ndarray:
 def label_moments(values: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """Count, sum and sum of squares of `values` for each uint8 label: (256, 3)."""
     out = np.zeros((4, 256, 3))
-    _label_moments(np.require(values, float, "CW").ravel(), labels.flatten(), out)
+    _label_moments(np.require(values, float, ["C", "W"]).ravel(), labels.flatten(), out)
     return out.sum(0)
 
 

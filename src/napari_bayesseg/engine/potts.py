@@ -41,8 +41,8 @@ class Field:
         gains = np.expm1(beta * self.couplings).astype(f32)
         labels = np.empty(self.valid.shape, np.uint8)
         out = likelihoods[:0] if beliefs is None else beliefs
-        cavities = scratch("cavities", (4, *self.messages.shape[3:]))
-        totals = scratch("totals", (5, labels.shape[2]))
+        cavities = scratch("cavities", (4, len(likelihoods), likelihoods.shape[-1]))
+        totals = scratch("totals", (5, likelihoods.shape[-1]))
         for left in reversed(range(max(count, 1))):
             wanted = labels[:0] if left else labels
             _sweep(

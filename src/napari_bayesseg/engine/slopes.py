@@ -33,7 +33,7 @@ def _step(neighbour: np.float32, centre: np.float32) -> np.float32:
 
 
 @inline
-def _held(step: np.float32, limit: float) -> float:
+def _held(step: np.float32, limit: f32) -> f32:
     return limit if step > limit else -limit if step < -limit else step
 
 
@@ -49,10 +49,10 @@ def _limited(behind: np.float32, ahead: np.float32) -> np.float32:
 @kernel
 def _soften_and_slope(
     planes: np.ndarray,
-    softening: float,
-    limit: float,
-    depth_share: float,
-    noise: float,
+    softening: f32,
+    limit: f32,
+    depth_share: f32,
+    noise: f32,
     soft: np.ndarray,
     slopes: np.ndarray,
 ) -> None:
@@ -91,8 +91,8 @@ def _soften_and_slope(
 @inline
 def _in_plane(
     rows: np.ndarray,
-    softening: float,
-    limit: float,
+    softening: f32,
+    limit: f32,
     soft: np.ndarray,
     along_x: np.ndarray,
     along_y: np.ndarray,
@@ -121,7 +121,7 @@ def _in_plane(
 
 
 @inline
-def _direction(products: np.ndarray, noise: float) -> None:
+def _direction(products: np.ndarray, noise: f32) -> None:
     """Replace the structure tensor's diagonal by its main direction, shortened for the noise.
 
     The tensor's column of largest diagonal is one step of the power method, and exact for an edge.

@@ -10,8 +10,8 @@ from contextlib import contextmanager, suppress
 from functools import cache, partial
 from typing import Any, TypeVar
 
+import numba
 import numpy as np
-from numba.core.config import NUMBA_NUM_THREADS
 from threadpoolctl import ThreadpoolController
 
 from ..errors import InputError
@@ -19,6 +19,7 @@ from ..errors import InputError
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 
+_CORES: int = vars(numba.config)["NUMBA_NUM_THREADS"]  # those we may use, unless that is set
 _BAND_PIXELS = 2**19  # of a light job: what repays the trip through the pool
 
 _local = threading.local()
@@ -37,7 +38,7 @@ def set_threads(count: int | None) -> None:
 
 def thread_count() -> int:
     """How many threads `thread_map` would use if called from here."""
-    return 1 if getattr(_local, "serial", False) else _limit or NUMBA_NUM_THREADS
+    return 1 if getattr(_local, "serial", False) else _limit or _CORES
 
 
 @contextmanager

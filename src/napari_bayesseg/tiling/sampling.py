@@ -57,7 +57,8 @@ def scribbled_boxes(frame: Frame) -> list[Box]:
     """Some tiles for each label that is scribbled in the frame."""
     if "scribbles" not in frame.arrays:
         return []
-    size, found = sample_tile(frame.shape), {}
+    size = sample_tile(frame.shape)
+    found: dict[Shape, None] = {}
     for reduce in (np.maximum, np.minimum):  # two labels may share every tile
         marks = _occupied(frame, "scribbles", size, reduce)
         for label in np.unique(marks[marks > 0]):
