@@ -8,6 +8,7 @@ from ..engine.sample import usable_pixels
 _GAINS = np.geomspace(1 / 16, 16, 81)
 _POINTS = 192
 _SHYNESS = 0.02  # nats a block for each e-fold of gain: with no evidence, the gain stays at 1
+_APART = 6  # deviations: a nearer class would gain from the mere tail of the noise
 _STRAY = 0.02  # of blocks fit no class, such as those on an edge
 
 
@@ -50,7 +51,7 @@ def _channel(
         peaks = np.exp(-0.5 * np.minimum(((points - centres[..., None]) / spreads) ** 2, 80))
         density = (proportions[:, None] * peaks / (2.5 * spreads)).sum(1) + stray
         # A gain that hides every class within the noise explains any empty frame; it is no match.
-        hidden = np.abs(centres).max(1) < min(4 * noise, np.ptp(levels))
+        hidden = np.abs(centres).max(1) < min(_APART * noise, np.ptp(levels))
         return -(np.log(density) * weights).sum(1) + _SHYNESS * np.abs(np.log(gains)) + 9 * hidden
 
     table = np.array([costs(anchor, _GAINS) for anchor in range(len(levels))])

@@ -74,8 +74,8 @@ class Features:
             raw = np.concatenate([raw, _extremes(patches, n_channels)], axis=1)
         if not raw.size:
             raise InputError(
-                "No pixel can be used: all are masked, transparent, NaN or infinite (past 1e100) in "
-                "some channel. Check the image and its mask."
+                "No pixel can be used: all are masked, transparent, NaN or infinite (past 1e100) "
+                "in some channel. Check the image and its mask."
             )
         top = float(raw.max())
         white = float(next((level for level in _WHITES if level / 256 < top <= level), top))
