@@ -3,7 +3,8 @@
 Set ``BAYESSEG_EXAMPLES`` to try more than the usual number of seeds.
 """
 
-import os
+import re
+from dataclasses import asdict
 
 import dask.array as da
 import numpy as np
@@ -35,11 +36,13 @@ def pick(rng, options):
     return options[rng.integers(len(options))]
 
 
-def any_layout(rng):
-    """Axes in any order, and their lengths."""
+def any_layout(rng, channels=None):
+    """Axes in any order, and their lengths. `channels` fixes those of C and S."""
     sizes = {axis: pick(rng, [1, 2, 3, 5, 9, 17, 33, 64, 70]) for axis in "YX"}
     extras = {"Z": [1, 2, 3, 9], "T": [1, 2, 3], "C": [1, 2, 3, 10], "S": [1, 3, 3, 4]}
     sizes |= {axis: pick(rng, lengths) for axis, lengths in extras.items() if rng.random() < 0.25}
+    if channels is not None:
+        sizes = {axis: n for axis, n in sizes.items() if axis not in "CS"} | channels
     axes = "".join(rng.permutation(list(sizes)))
     return axes, tuple(sizes[axis] for axis in axes)
 
@@ -136,26 +139,34 @@ def check_tables(result, labels):
     assert all(note.endswith(".") for note in result.notes)
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("BAYESSEG_EXAMPLES", 200))))
-def test_any_call_gives_valid_values_or_an_input_error(seed, tmp_path):
+def check_call(seed, path):
+    """Segment an image, apply its saved model to another, and pool the two."""
     image, keywords, excluded = any_call(seed)
-    try:
-        result = bs.segment(image, **keywords)
-    except bs.InputError as error:
-        causes = "too few for", "No pixel", "needs an RGB", "scribbles name", "no way to keep"
-        assert any(cause in str(error) for cause in causes), error
-        return
+    result = bs.segment(image, **keywords)
     check_tables(result, check_arrays(result, excluded))
-    result.model.save(tmp_path / "model.json")
-    model, axes = bs.load_model(tmp_path / "model.json"), keywords["axes"]
-    assert model == result.model
-    other = any_pixels(np.random.default_rng([seed, 1]), axes, image.shape)
-    try:
-        result = model.segment(other, axes=axes)
-    except bs.InputError as error:
-        assert "S" in axes and "channel" in str(error)  # grey or opaque in only one of the two
-        return
-    check_tables(result, check_arrays(result, np.zeros_like(excluded)))
+    result.model.save(path)
+    assert (model := bs.load_model(path)) == result.model
+    rng, first = np.random.default_rng([seed, 1]), result.image
+    channels = {a: n for a, n in zip(first.axes, image.shape, strict=True) if a in "CS"}
+    axes, shape = any_layout(rng, channels)
+    other = bs.Image(any_pixels(rng, axes, shape), axes)
+    if seed % 2:
+        model = bs.fit([first, other], **asdict(model.settings))
+    result = model.segment(other)
+    check_tables(result, check_arrays(result, np.zeros(other.label_shape, bool)))
+
+
+def test_any_call_gives_valid_values_or_an_input_error(tmp_path, examples):
+    causes = "too few for|No pixel|needs an RGB|scribbles name|no way to keep|same channels"
+    refused = 0
+    for seed in range(examples):
+        print("seed", seed)
+        try:
+            check_call(seed, tmp_path / "model.json")
+        except bs.InputError as error:
+            assert re.search(causes, str(error)), error
+            refused += 1
+    assert refused < examples / 3
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -165,9 +176,11 @@ def test_any_call_gives_valid_values_or_an_input_error(seed, tmp_path):
 )
 def test_units_and_offset_change_nothing_but_rounding(rng, method, scale, offset, dtype):
     image = steps(rng, patches(rng, (90, 100), 3), 0.25)
-    plain = bs.segment(image, method=method)
-    other = bs.segment((image * float(scale) + offset).astype(dtype), method=method)
-    assert other.n_classes == plain.n_classes and wrong(other.labels, plain.labels) < 1e-3
+    # Left to count, the descent adds classes of border blocks, which rounding can rearrange.
+    settings = {"method": method, "n_classes": 3 if method == "descent" else None}
+    plain = bs.segment(image, **settings)
+    other = bs.segment((image * float(scale) + offset).astype(dtype), **settings)
+    assert other.n_classes == plain.n_classes == 3 and wrong(other.labels, plain.labels) < 1e-3
     assert wrong(other.foreground, plain.foreground) < 1e-3
     means = (other.classes.mean_intensity - offset) / scale
     assert_allclose(means, plain.classes.mean_intensity, atol=0.1)

@@ -135,7 +135,7 @@ class Model:
     ) -> Segmentation:
         """Label an image with these classes. The arguments are those of `bs.segment`.
 
-        Scribbled pixels keep their label, but the classes stay as they are.
+        Pixels scribbled with one of the model's labels keep it. The classes stay as they are.
         """
         model = self if follow_intensity is None else self.with_follow_intensity(follow_intensity)
         source = Source.of(image, axes, spacing, level, mask, scribbles)
@@ -185,7 +185,8 @@ class Model:
 
     def to_json(self) -> str:
         """The text of the model's file."""
-        stored = asdict(_Stored(**vars(self) | {"tried": self.tried.rows}))
+        fields: dict[str, Any] = vars(self) | {"tried": self.tried.rows}
+        stored = asdict(_Stored(**fields))
         return json.dumps({"format": FORMAT, "version": VERSION, **stored}, indent=1) + "\n"
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -254,4 +255,5 @@ def load_model(path: str | os.PathLike[str]) -> Model:
         raise InputError(
             f"{path} is damaged at {where}: {first['msg']}. Save the model again."
         ) from error
-    return Model(**vars(stored) | {"tried": Scores(partial(tuple, stored.tried))})
+    fields: dict[str, Any] = vars(stored) | {"tried": Scores(partial(tuple, stored.tried))}
+    return Model(**fields)

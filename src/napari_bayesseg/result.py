@@ -182,7 +182,7 @@ class Segmentation:
         """This result with other labels, such as corrected or stored ones, behind its tables."""
         source = self._run.source
         source = replace(source, overlays=source.overlays | {"labels": labels})
-        kept = {name: self._cache[name] for name in ("checks", "notes") if name in self._cache}
+        kept = self._cached("checks", "notes")
         return Segmentation(self.model, labels, replace(self._run, source=source), kept)
 
     def labels_in(self, window: tuple[slice, ...], progress: Callback | None = None) -> np.ndarray:
@@ -218,11 +218,14 @@ class Segmentation:
             overlays = {name: a for name, a in run.source.overlays.items() if name != "labels"}
             return self.of(model, replace(run.source, overlays=overlays), Progress(), run.seen)
         labels = self.labels if new == old else _looked_up(table, self.labels)
-        kept = {name: self._cache[name] for name in ("checks", "shading") if name in self._cache}
+        kept = self._cached("checks", "shading")
         if "scales" in self._cache:
             kept["scales"] = {size: _looked_up(table, old) for size, old in self.scales.items()}
         edited = Segmentation(model, labels, run, kept)
         return edited.with_labels(labels) if "labels" in run.source.overlays else edited
+
+    def _cached(self, *names: str) -> dict[str, Any]:
+        return {name: self._cache[name] for name in names if name in self._cache}
 
     def _get(self, name: str, progress: Progress | None = None) -> Any:
         if name not in self._cache:
@@ -283,17 +286,12 @@ def _looked_up(table: np.ndarray, labels: Any) -> Any:
 
 
 _MAKERS: dict[str, Callable[[Segmentation, Progress], Any]] = {
-    name: getattr(Segmentation, f"_{name}")
-    for name in (
-        [
-            "scales",
-            "probabilities",
-            "uncertainty",
-            "foreground",
-            "shading",
-            "classes",
-            "checks",
-            "notes",
-        ]
-    )
+    "scales": Segmentation._scales,
+    "probabilities": Segmentation._probabilities,
+    "uncertainty": Segmentation._uncertainty,
+    "foreground": Segmentation._foreground,
+    "shading": Segmentation._shading,
+    "classes": Segmentation._classes,
+    "checks": Segmentation._checks,
+    "notes": Segmentation._notes,
 }

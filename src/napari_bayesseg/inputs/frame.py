@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -84,7 +84,8 @@ class Frame:
         mask: np.ndarray | None = None,
         scribbles: np.ndarray | None = None,
     ) -> Patch:
-        raw, tests = np.asarray(pixels)[: self.n_channels], []
+        raw = np.asarray(pixels)[: self.n_channels]
+        tests: list[Any] = []
         if len(raw) < self.n_channels:
             raw = np.broadcast_to(raw, (self.n_channels, *raw.shape[1:]))
         if mask is not None:

@@ -15,10 +15,10 @@ _PRIOR_PIXELS = 8  # a short stroke borrows this much weight of its class's cova
 
 def pin(likelihoods: np.ndarray, known: np.ndarray, labels: np.ndarray) -> None:
     """Rule out, in place, the components that contradict a scribble. `labels` are theirs."""
-    where = np.nonzero(known)
+    where = known > 0
     allowed = np.asarray(labels)[:, None] == known[where]
-    evidence = np.where(allowed, np.maximum(likelihoods[:, *where], 1e-6), 0)
-    likelihoods[:, *where] = np.where(allowed.any(0), evidence, likelihoods[:, *where])
+    evidence = np.where(allowed, np.maximum(likelihoods[:, where], 1e-6), 0)
+    likelihoods[:, where] = np.where(allowed.any(0), evidence, likelihoods[:, where])
 
 
 def claim(
@@ -45,9 +45,7 @@ def claim(
     )
     own = Gaussians.from_moments(class_moments(data.planes, members.astype("f4")), data.floor)
     gaps = own.means - gaussians.means[tops]
-    distances = (gaps * np.linalg.solve(gaussians.covariances[tops], gaps[..., None])[..., 0]).sum(
-        1
-    )
+    distances = np.einsum("ki,kij,kj->k", gaps, np.linalg.inv(gaussians.covariances[tops]), gaps)
     apart = distances > _APART**2 + len(data.floor) - 1
     labels = np.where(shares.max(0) >= _CLAIM, names[shares.argmax(0)], 0)
     labels[tops] = 0

@@ -62,28 +62,24 @@ class Run:
         out = np.empty(shape, product.dtype)
 
         def fill(labeller: Labeller, box: Box) -> None:
-            out[labeller.frame.index, ..., *box] = product.make(labeller, box)
+            out[labeller.frame.index][..., box[0], box[1], box[2]] = product.make(labeller, box)
 
         self._each_box(fill, product, progress)
         return self.source.restore(out)
 
     def window(self, bounds: dict[str, slice], progress: Progress) -> np.ndarray:
         """The labels (t, z, y, x) within `bounds`, which has a slice for each of those letters."""
-        box, frames = (
-            tuple(bounds[axis] for axis in "ZYX"),
-            range(bounds["T"].start, bounds["T"].stop),
-        )
+        box = tuple(bounds[axis] for axis in "ZYX")
+        frames = range(self.source.n_frames)[bounds["T"]]
         require_memory(len(frames) * math.prod(extent(box)), "The labels of this window")
         out = np.empty((len(frames), *extent(box)), np.uint8)
         for i, index in enumerate(frames):
             whole = self.labeller(index)
             outer = grow(box, tuple(2 * m for m in self._margin(LABELS)), whole.frame.shape)
-            near, tiles = (
-                replace(whole, frame=whole.frame.loaded(outer)),
-                divide(box, tile_shape(extent(box))),
-            )
+            near = replace(whole, frame=whole.frame.loaded(outer))
+            tiles = divide(box, tile_shape(extent(box)))
             for done, labels in enumerate(thread_map(near.labels, tiles)):
-                out[i, *within(tiles[done], box)] = labels
+                out[i][within(tiles[done], box)] = labels
                 progress((i + (done + 1) / len(tiles)) / len(frames), "Computing the labels")
         return out
 
@@ -216,7 +212,7 @@ def _run_chunk(
 def _fill(labeller: Labeller, product: Product, box: Box) -> np.ndarray:
     out = np.empty((1, math.prod(product.layers), *extent(box)), product.dtype)
     for tile in [box] if product.whole else divide(box, tile_shape(labeller.frame.shape)):
-        out[..., *within(tile, box)] = product.make(labeller, tile)
+        out[:, :, *within(tile, box)] = product.make(labeller, tile)
     return out
 
 
