@@ -8,7 +8,7 @@ import numpy as np
 from .clusters import Cluster, separations
 from .places import WINDOW, Places
 
-_LEAST_CONTRAST = 0.5  # between means, in deviations of a pixel: nobody sees less
+_LEAST_CONTRAST = 0.4  # between means, in deviations of a pixel: nobody sees less
 # Nor does anybody see a step of a few deviations that is this share of the image's main contrast.
 _DWARFED, _FEW = 0.05, 4.0
 _LEAST_RATIO = 1.5  # between deviations, likewise

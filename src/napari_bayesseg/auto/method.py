@@ -18,9 +18,10 @@ from ..settings import Settings
 from . import grouping, review, rims
 from .clusters import Cluster, clusters
 from .noise import remove_spikes
-from .places import WINDOW, Places, flat_places
+from .places import WINDOW, Places, flat_places, single_pixels
 
 _LEAST_PLACES = 32  # an image with fewer is too small or too thin for windows
+_ROUGH, _ONE_LUMP = 3.0, 0.6  # times the slopes of white noise; of the places, in one group
 _SCORED_UNITS, _SCORE_STARTS = 2048, 3  # H_s is shown here, not decided by, so it is kept cheap
 _LOYALTY = 0.05  # nats for each pixel by which other classes must beat those that were counted
 _UNSEEN = 0.3  # of the whole image's deviation: finer differences do not earn one of few classes
@@ -65,30 +66,43 @@ def _refine(data: Data, found: Fit, settings: Settings, progress: Progress) -> F
     refinement = hmrf.Refinement(data, found, settings.beta, parts)
     while settings.n_classes is None:
         refinement.run(1, _SETTLED, progress.part(0, 0))
-        found = refinement.found
-        if (false := review.false_class(data.planes, refinement.labels(), found)) is None:
+        found, labels = refinement.found, refinement.labels()
+        false, count = review.false_class(data.planes, labels, found), len(refinement.moments)
+        if false is None and count <= settings.max_classes:
             break
-        moments = merged(refinement.moments, false[1], false[0])
+        gone, heir = false or cheapest_merge(refinement.moments, data.floor)
+        moments = merged(refinement.moments, heir, gone)
         found = replace(found, gaussians=Gaussians.from_moments(moments, data.floor))
         refinement = hmrf.Refinement(data, found, settings.beta, parts)
+    most = review.most_beta(refinement.labels(), len(refinement.moments))
+    if settings.beta is None and most < refinement.found.beta:
+        refinement = hmrf.Refinement(data, refinement.found, most, parts)
     refinement.run(*(_CREEPING if settings.n_classes else (_STEPS, _SETTLED)), progress)
     return refinement.finish()
 
 
 def _start(data: Data, settings: Settings) -> Fit:
-    """The classes of the flat places, brought to a count that the settings allow."""
+    """The classes of the flat places, or as many as are asked for."""
+    if settings.n_classes is None and review.is_noise(data.planes):
+        whole = class_moments(data.planes, data.valid[None].astype(np.float32))
+        return Fit(Gaussians.from_moments(whole, data.floor), reason="the image is only noise")
     places = flat_places(data.planes)
     if len(places.weights) < _LEAST_PLACES:
         return Fit(mdl.fit(data, settings, Progress()).gaussians, reason="lowest MDL: tiny image")
     pieces = clusters(places, 3 * max(settings.counts[-1], 8))
     groups = grouping.join(places, pieces)
-    count = settings.n_classes or min(len(groups), settings.max_classes)
-    if len(pieces) < count:
+    if places.roughness > _ROUGH and _largest(groups) > _ONE_LUMP:
+        # Nearly every window may be a blend. If so, the pixels themselves part into large classes.
+        pixels = single_pixels(data.planes)
+        finer = grouping.join(pixels, clusters(pixels, len(pieces)))
+        if len(finer) > len(groups) and _largest(finer) < _ONE_LUMP:
+            places, pieces, groups = pixels, finer, finer
+    if len(pieces) < (settings.n_classes or 0):
         return Fit(mdl.fit(data, settings, Progress()).gaussians)
-    if settings.n_classes is None and len(groups) == count:
+    if settings.n_classes is None:
         moments = _moments(places, groups)
     else:
-        moments = _best_classes(data, places, [groups, pieces], count)
+        moments = _best_classes(data, places, [groups, pieces], settings.n_classes)
     sure = min(10, max(len(group.members) for group in groups))  # fewer may all lie on edges
     grain = max(float(np.exp(group.noise)) for group in groups if len(group.members) >= sure)
     return Fit(
@@ -129,6 +143,10 @@ def _best_classes(
     if units.shape[1] >= count and (best := descent.search(units, floor, _SCORE_STARTS, count)):
         found.append((description(best.moments), best.moments))
     return min(found, key=lambda entry: entry[0])[1]
+
+
+def _largest(groups: list[Cluster]) -> float:
+    return max(group.size for group in groups) / sum(group.size for group in groups)
 
 
 def _moments(places: Places, groups: list[Cluster]) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Flat places: small windows that lie within one class, and so show it without rims."""
 
+from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ _MOST = 3000
 _SITE = 32  # pixels across a cell, roughly; stacks show one in an eighth as many slices
 _LINEAR = 3  # deviations of the noise
 _FLAT, _HOLLOW, _EVEN = 1.5, 2.5, 1.3  # normal deviates of the tests for a slope, a gap, a blend
+_FLATTEST = 0.25  # of the windows: all but a fine pattern have this many within one class
 _LEAST_VARIANCE = 0.1  # of the noise, so that clipped windows have a logarithm
 
 
@@ -33,6 +35,8 @@ class Places(NamedTuple):
         A number that is the same for places about one object's width apart.
     moments : (moment, place)
         Of the pixels in the smallest window, times the weight.
+    roughness : float
+        How many times more the flattest windows slope than they would in white noise.
     """
 
     means: np.ndarray
@@ -41,6 +45,7 @@ class Places(NamedTuple):
     weights: np.ndarray
     sites: np.ndarray
     moments: np.ndarray
+    roughness: float
 
 
 def flat_places(planes: np.ndarray) -> Places:
@@ -71,8 +76,24 @@ def flat_places(planes: np.ndarray) -> Places:
     sites = (z // (_SITE // 8) * flat.shape[1] + 2 * y // _SITE) * flat.shape[2] + 2 * x // _SITE
     variances = best_variances.take(index).astype(float)
     return Places(
-        means[:, chosen].astype(float), variances, areas.take(index), weights, sites, moments
+        means[:, chosen].astype(float),
+        variances,
+        areas.take(index),
+        weights,
+        sites,
+        moments,
+        roughness,
     )
+
+
+def single_pixels(planes: np.ndarray) -> Places:
+    """Pixels as places, for a pattern too fine for any window."""
+    pixels = usable_pixels(planes, 3 * _MOST)
+    moments, ones = (
+        block_moments(pixels[:, None, None], (1, 1, 1))[:, 0, 0],
+        np.ones(pixels.shape[1]),
+    )
+    return Places(pixels.astype(float), ones, 4 * ones, ones, np.arange(len(ones)), moments, 1.0)
 
 
 def compressed(means: np.ndarray) -> np.ndarray:
@@ -103,7 +124,7 @@ def _flat(means: np.ndarray, variances: np.ndarray) -> tuple[np.ndarray, float]:
     between objects, too narrow to show the background.
 
     Texture and correlated noise make every window slope more than white noise would. Roughness
-    is that excess, measured on the flattest quarter.
+    is that excess, measured on the flattest windows.
     """
     slopes, steep, hollow = np.zeros((3, *variances.shape), np.float32)
     rise, unit = means - _level(means)[:, None, None, None], np.float32(WINDOW**2 / 2) / variances
@@ -118,8 +139,8 @@ def _flat(means: np.ndarray, variances: np.ndarray) -> tuple[np.ndarray, float]:
         hollow += (bend * bend).sum(0) * unit * ((bend * rise).sum(0) > 0)
     freedom = len(means) * (3 if means.shape[1] > 1 else 2)
     known = slopes[~np.isnan(slopes)]
-    usual = np.quantile(known[thin(len(known), 2048)], 0.25) if len(known) else 0
-    roughness = max(1.0, float(usual) / _chi_squared(freedom, -0.674))
+    usual = np.quantile(known[thin(len(known), 2048)], _FLATTEST) if len(known) else 0
+    roughness = max(1.0, float(usual) / _chi_squared(freedom, NormalDist().inv_cdf(_FLATTEST)))
     flat = steep < roughness * _chi_squared(freedom, _FLAT)
     return flat & (hollow < roughness * _chi_squared(freedom, _HOLLOW)), roughness
 

@@ -1,13 +1,15 @@
 """A second look at the classes once the sample is labelled: each must earn its place."""
 
+from statistics import NormalDist
+
 import numpy as np
 
-from ..engine.blocks import NONE, shifted
+from ..engine.blocks import NONE, block_means, shifted
 from ..engine.gaussians import Gaussians
-from ..engine.sample import thin
+from ..engine.sample import thin, usable_pixels
 from ..methods.common import Fit
 
-_ALIKE = 0.12  # nats for each pixel: the evidence between two classes half a deviation apart
+_ALIKE = 0.08  # nats for each pixel: the evidence between two classes 0.4 deviations apart
 _FEWEST = 6  # pixels
 _RARE = 0.1  # of the class that it resembles most
 # Pixels for each side on the border: discs of radius 3, bands 4 wide, and discs of radius 6.
@@ -16,6 +18,11 @@ _LEAST_EDGE, _CRISP_EDGE = 0.2, 0.5  # a sharp edge scores 1, an even slope 0, a
 _ENCLOSED, _CORE = 0.9, 12.0  # of a core's border; nats for each pixel, or five deviations
 _SIZEABLE = 0.15  # of a class's border: a shorter contact says little about the class
 _CLEAR = 6.0  # deviations from the background at which even soft blobs are objects
+_BETA_FOR_SIZE = 2.2  # a third of the evidence that a pixel can give, in nats
+_SHARES = np.arange(1, 10) / 10
+_DECILES = [NormalDist().inv_cdf(share) for share in _SHARES]
+_NORMAL, _OUTLIER = 0.03, 4.5  # the largest error in a decile's share; deviations
+_FEWEST_BLOCKS = 200
 _CROSSINGS = 2048
 
 
@@ -48,6 +55,33 @@ def false_class(planes: np.ndarray, labels: np.ndarray, found: Fit) -> tuple[int
     return (k, other) if margins[k, other] < 0 else None
 
 
+def most_beta(labels: np.ndarray, count: int) -> float:
+    """The strongest prior under which the class of the smallest objects keeps them.
+
+    Few boundaries make for a high estimate, and a pixel's evidence is limited, so that spots
+    of a few pixels would be smoothed away however bright they are.
+    """
+    sizes, borders = np.zeros((2, count))
+    for k in range(count):
+        own = labels == k
+        sizes[k] = np.count_nonzero(own)
+        borders[k] = sum(np.count_nonzero(own[a] != own[b]) for a, b in map(shifted, (1, 2)))
+    return _BETA_FOR_SIZE * float(np.min((sizes + 1) / (borders + 1)))
+
+
+def is_noise(planes: np.ndarray) -> bool:
+    """Whether pixels and blocks alike are one Gaussian, as noise is however it was smoothed."""
+    for values in (planes, block_means(planes, (1, 8, 8))):
+        for row in np.sort(usable_pixels(values, values.size if values is not planes else 4096)):
+            if len(row) < _FEWEST_BLOCKS:
+                return False
+            deviates = (row - row.mean()) / (row.std() + 1e-30)
+            shares = np.searchsorted(deviates, _DECILES) / len(row)
+            if max(-deviates[0], deviates[-1]) > _OUTLIER or abs(shares - _SHARES).max() > _NORMAL:
+                return False
+    return True
+
+
 def _between(k: int, means: np.ndarray, lengths: np.ndarray) -> bool:
     """Whether class `k` borders on two classes of which it could be a blend."""
     sides = means[lengths > _SIZEABLE * lengths.sum()] - means[k]
@@ -71,7 +105,7 @@ def _needs_edge(gaussians: Gaussians, sizes: np.ndarray, lengths: np.ndarray) ->
     deviations = np.sqrt(np.linalg.eigvalsh(gaussians.covariances)[:, -1])
     gaps = np.linalg.norm(gaussians.means[:, None] - gaussians.means, axis=2)
     pairs = (lengths > _SIZEABLE * lengths.sum(1, keepdims=True)) & (sizes[:, None] <= sizes)
-    pairs &= gaps > 0.5 * np.maximum.outer(deviations, deviations)
+    pairs &= gaps > (2 * _ALIKE) ** 0.5 * np.maximum.outer(deviations, deviations)
     return pairs & (gaps < _CLEAR * deviations) if len(sizes) == 2 else pairs
 
 

@@ -15,7 +15,8 @@ from ..engine.gaussians import DEAD, Gaussians
 from ..engine.slopes import soften_and_slope
 
 f32 = np.float32
-_WIDENING = 1.0, 1.4  # blur widths, for two classes and for more
+_WIDENING = 1.4  # blur widths
+_WIDE = 1.8  # pixels of blur past which a ring has room to gather evidence, and needs more widening
 _SOFTENING = 0.6  # a blurred image holds no single-pixel detail, so averaging only removes noise
 _NOISE_STEP = 3.0  # deviations: a larger step between neighbours is not noise
 _SLOPE_NOISE = 0.2  # the mean square of the slope of noise whose variance is 1
@@ -33,6 +34,7 @@ def edge_blur(planes: np.ndarray, grain: float) -> float:
     """
     across = planes[:, :, ::_EVERY], planes[:, :, :, ::_EVERY].swapaxes(2, 3)
     heights, rises = map(np.hstack, zip(*(_edges(lines, grain) for lines in across), strict=True))
+    heights, rises = heights[risen := np.fmax.reduce(rises) > 0], rises[:, risen]
     if len(heights) < 4:
         return 0.0
     rises = rises[:, heights >= np.median(heights)]
@@ -92,7 +94,9 @@ class Edges:
 
         Two classes have no ring to fear, and their small objects keep their size with less.
         """
-        return max(0, _WIDENING[n_classes > 2] * self.blur - 0.5)
+        if n_classes <= 2:
+            return max(0, self.blur - 0.5)
+        return max(0, _WIDENING * self.blur * max(1, self.blur / _WIDE) - 0.5)
 
 
 class Witness(Edges):

@@ -41,6 +41,7 @@ LEAST_SWEEPS, MOST_SWEEPS = 3, 24
 # Sweeps stop when one more changes fewer labels than this share of the boundary. More may change
 # on blurred edges, whose place is in doubt anyway, and in a volume, whose sweeps cost far more.
 _STILL, _STILL_IF_BLURRED = 0.015, 0.045
+_TINY = 2**16  # pixels: in a smaller image sweeps cost next to nothing, so fewer may change
 
 
 def fit(data: Data, settings: Settings, progress: Progress) -> Fit:
@@ -141,6 +142,7 @@ class Refinement:
         alive = np.flatnonzero(gaussians.counts >= min(0.5, gaussians.counts.max()))
         if len(alive) > 1 and beta > 0:
             still = max(_STILL * (self.degree / 4) ** 2, _STILL_IF_BLURRED * (self.found.blur > 1))
+            still *= min(1, sum(part.labels.size for part in self.parts) / _TINY)
             sweeps = max(thread_map(lambda part: part.sweeps(beta, still), self.parts))
         return replace(self.found, gaussians=gaussians.take(alive), sweeps=sweeps)
 
