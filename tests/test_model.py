@@ -181,6 +181,18 @@ def test_a_saved_or_pickled_model_is_the_same_model(tmp_path, method):
         assert_array_equal(copy.segment(image).probabilities, model.segment(image).probabilities)
 
 
+def test_a_file_of_format_version_1_still_gives_its_labels():
+    """Users keep their models for years: if this fails, mend the code and leave the files."""
+    model = bs.load_model(DATA / "model-v1.json")
+    names = {info.label: info.name for info in model.classes}
+    assert names == {1: "background", 2: "single", 4: "double"}
+    with np.load(DATA / "model-v1.npz") as stored:
+        result = model.segment(stored["image"], axes="CYX")
+        assert wrong(result.labels, stored["labels"]) < 0.003
+        assert wrong(result.foreground, stored["foreground"]) < 0.01
+    assert result.notes == [] and model.denominator_labels == (2, 4)
+
+
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_model_that_an_editor_saved_again_loads(tmp_path, plate, encoding):
     (path := tmp_path / "model.json").write_text(plate.to_json(), encoding, newline="\r\n")
@@ -196,6 +208,7 @@ def test_a_model_that_an_editor_saved_again_loads(tmp_path, plate, encoding):
         (lambda text: "[1]", "not a napari-bayesseg model"),
         (lambda text: text.replace('"version": 1', '"version": 2'), "version 2.*upgrade"),
         (lambda text: text.replace('"sweeps"', '"sweep"'), "damaged at classifier.sweep"),
+        (lambda text: text.replace('"weights": [', '"weights": [1,'), "weights do not match"),
         (lambda text: text.replace('"#e69f00"', '"orange"'), "damaged at classes.1"),
         (lambda text: text.replace('"label": 2', '"label": 3', 1), "not those of the components"),
     ],

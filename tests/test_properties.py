@@ -145,7 +145,8 @@ def check_call(seed, path):
     result = bs.segment(image, **keywords)
     check_tables(result, check_arrays(result, excluded))
     result.model.save(path)
-    assert (model := bs.load_model(path)) == result.model
+    model = bs.load_model(path)
+    assert model == result.model
     rng, first = np.random.default_rng([seed, 1]), result.image
     channels = {a: n for a, n in zip(first.axes, image.shape, strict=True) if a in "CS"}
     axes, shape = any_layout(rng, channels)

@@ -69,12 +69,11 @@ class Classifier:
             raise ValueError("the spacing is out of range")
         kept = len(self.features.kept)
         mixing = np.eye(kept) if self.mixing is None else np.array(self.mixing, ndmin=2)
-        if mixing.shape != (self.gaussians.whiteners.shape[1], kept) or self.n_terms not in (
-            0,
-            3,
-            7,
-        ):
+        n_dimensions = self.gaussians.whiteners.shape[1]
+        if mixing.shape != (n_dimensions, kept) or self.n_terms not in (0, 3, 7):
             raise ValueError("the components do not match the channels")
+        if len(self.foreground.weights) != (3 if self.features.rgb else kept):
+            raise ValueError("the foreground's weights do not match the channels")
         if self.n_terms and self.settings.method != "descent":
             raise ValueError("only the descent has facets")
         parts = self.gaussians.whiteners, self.gaussians.surfaces, self.gaussians.covariances

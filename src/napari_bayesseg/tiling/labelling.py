@@ -102,11 +102,11 @@ class Labeller:
         out = np.zeros((len(names), len(patch.raw), 3))
         for channel, raw in enumerate(patch.raw):
             centres = np.zeros(256)
-            if raw.dtype.itemsize > 2:  # whose squares are exact only near a value of their class
-                with np.errstate(all="ignore"):  # excluded pixels may hold anything
+            with np.errstate(all="ignore"):  # excluded pixels may hold anything
+                if raw.dtype.itemsize > 2:  # their squares are exact only near their class's value
                     centres[labels] = raw
                     raw = np.subtract(raw, centres[labels], dtype=float)
-            count, total, squares = label_moments(raw, labels)[names].T
+                count, total, squares = label_moments(raw, labels)[names].T
             mean = total / np.maximum(count, 1)
             out[:, channel] = np.c_[count, centres[names] + mean, squares - total * mean]
         return out
