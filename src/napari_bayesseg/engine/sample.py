@@ -47,6 +47,12 @@ class Layout:
             (..., slice(d), slice(y, y + h), slice(x, x + w)) for (_, y, x), (d, h, w), _ in rows
         ]
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Layout) and np.array_equal(self.table, other.table)
+
+    def __hash__(self) -> int:
+        return hash(self.table.tobytes())
+
     def arrange(
         self, tiles: Sequence[np.ndarray | bool], fill: float, like: np.ndarray
     ) -> np.ndarray:
