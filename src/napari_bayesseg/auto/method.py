@@ -107,7 +107,7 @@ def _start(data: Data, settings: Settings) -> Fit:
     grain = max(float(np.exp(group.noise)) for group in groups if len(group.members) >= sure)
     return Fit(
         Gaussians.from_moments(moments, data.floor),
-        reason="flat places form this many groups; other counts split a class or follow rims",
+        reason="this many are distinct; more would only split a class or follow rims",
         blur=rims.edge_blur(data.planes, grain),
         grain=grain,
     )

@@ -20,11 +20,14 @@ def distance(mask: np.ndarray, spacing: Sequence[float], limit: float) -> np.nda
     def along_rows(start: int, stop: int) -> None:
         rows = out.reshape(-1, width, 1)[start:stop]
         _spread(np.square(rows, out=rows), spacing[2])
+        if depth == 1:
+            np.sqrt(rows, out=rows)
 
     in_bands(along_rows, depth * height, out.size)
     if depth > 1:
         _spread(out.reshape(1, depth, height * width), spacing[0])
-    return np.sqrt(out, out=out)
+        np.sqrt(out, out=out)
+    return out
 
 
 def _spread(squares: np.ndarray, size: float) -> None:
