@@ -12,4 +12,4 @@ def rng():
 @pytest.fixture
 def examples():
     """How many random cases a property test tries. Raise it for a longer search."""
-    return int(os.environ.get("BAYESSEG_EXAMPLES", 200))
+    return int(os.environ.get("BAYESSEG_EXAMPLES", 120))

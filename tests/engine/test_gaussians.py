@@ -44,6 +44,12 @@ def test_the_floor_keeps_copied_and_constant_channels_invertible(rng):
     assert_allclose(found.means[0], [signal.mean(), 2 * signal.mean(), 7])
 
 
+def test_a_channel_far_below_its_floor_does_not_inflate_the_next(rng):
+    signal = rng.normal(size=100)
+    found = fitted(np.array([1e-12 * signal, signal]), [0.01, 0.01])
+    assert_allclose(found.covariances[0], np.diag([0.01, signal.var()]), atol=1e-9)
+
+
 def test_a_term_that_never_varies_is_skipped(rng):
     values = np.array([np.full(50, 0.3), rng.normal(4, 1, 50)])
     assert_allclose(fitted(values, [1e-6]).surfaces[0, 0], [values[1].mean(), 0], atol=1e-9)

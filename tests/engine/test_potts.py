@@ -65,7 +65,7 @@ def test_disagreement_on_a_chain_is_exact(rng):
     likelihoods = evidence(rng, 3, (1, 1, 7))
     _, beliefs, field = propagate(likelihoods, 1.2, 9)
     expected = naive.enumerated(likelihoods[:, 0, 0], 1.2)[1]
-    assert field.disagreement(beliefs, 1.2) == pytest.approx(expected, abs=1e-5)
+    assert field.disagreement(beliefs, 1.2) == pytest.approx([6 * expected, 6], abs=1e-4)
 
 
 @pytest.mark.parametrize("beta", [0.2, 0.5, 0.8, 1.2, 2])

@@ -9,6 +9,8 @@ from .jit import kernel
 
 DEAD = 1e30  # the cost of a class without pixels: finite, so that sums of costs stay ordered
 _RANK = 1e-10  # a pivot below this share of its diagonal is rounding, and its term is skipped
+# So is a channel that varies by this share of its floor: the floor would magnify its huge slope.
+_FAINT = 1e-4
 
 
 class Gaussians(NamedTuple):
@@ -107,7 +109,8 @@ def _solve(
                 offsets[k] += 0.5 * math.log(2 * math.pi * variance)
                 for j in range(i + 1):
                     whiteners[k, channel, j] = residual[i, j] / math.sqrt(variance)
-            if count > 1e-6 and pivot > _RANK * moments[k, i * (i + 3) // 2] + 1e-30:
+            least = _FAINT * floor[channel] * count if channel >= 0 else 1e-30
+            if count > 1e-6 and pivot > _RANK * moments[k, i * (i + 3) // 2] + least:
                 for row in range(i + 1, size):
                     factor = products[row, i] / pivot
                     for j in range(size):
