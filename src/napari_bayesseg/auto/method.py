@@ -5,26 +5,17 @@ from functools import partial
 
 import numpy as np
 
-from ..engine.blocks import neighbours
-from ..engine.fitting import Fitted, cheapest_merge, merged
+from ..engine.fitting import cheapest_merge, merged
 from ..engine.gaussians import Gaussians
-from ..engine.moments import class_moments
-from ..engine.partition import Partition
-from ..engine.sample import usable_pixels
-from ..methods import descent, hmrf, mdl
+from ..methods import descent, hmrf
 from ..methods.common import Data, Fit, block_units
 from ..progress import Progress
 from ..settings import Settings
-from . import grouping, review, rims
-from .clusters import Cluster, clusters
+from . import review, rims
 from .noise import remove_spikes
-from .places import WINDOW, Places, flat_places, single_pixels
+from .start import counted_classes, exact_classes
 
-_LEAST_PLACES = 32  # an image with fewer is too small or too thin for windows
-_ROUGH, _ONE_LUMP = 3.0, 0.6  # times the slopes of white noise; of the places, in one group
 _SCORED_UNITS, _SCORE_STARTS = 2048, 3  # H_s is shown here, not decided by, so it is kept cheap
-_LOYALTY = 0.05  # nats for each pixel by which other classes must beat those that were counted
-_UNSEEN = 0.3  # of the whole image's deviation: finer differences do not earn one of few classes
 # Steps of EM, and the deviations that a class may still move. Flat places start the classes close
 # to where they end, but classes that were asked for and that no valley parts creep there.
 _STEPS, _SETTLED = 2, 0.06
@@ -35,13 +26,13 @@ def fit(data: Data, settings: Settings, progress: Progress) -> Fit:
     """Fit planes that are evenly lit and in units of the noise. Hot pixels are removed in place."""
     counts = data.counts(settings)
     units = block_units(data.planes, data.block(settings.block_size), _SCORED_UNITS)
-    if (exact := _exact_classes(data, counts)) is not None:
+    if (exact := exact_classes(data, counts)) is not None:
         found = Fit(exact, reason="the image has no noise, and each value is a class")
         found = replace(found, beta=settings.beta or 0.0, sweeps=hmrf.LEAST_SWEEPS)
     else:
         remove_spikes(data.planes)
         progress(0.1, "Counting classes")
-        found = _refine(data, _start(data, settings), settings, progress.part(0.4, 1))
+        found = _refine(data, counted_classes(data, settings), settings, progress.part(0.4, 1))
     scores = partial(_scores, units, data.floor, data.unit_cost, counts)
     return replace(found, scores=scores, pixels=int(units[0].sum()))
 
@@ -79,93 +70,3 @@ def _refine(data: Data, found: Fit, settings: Settings, progress: Progress) -> F
         refinement = hmrf.Refinement(data, refinement.found, most, parts)
     refinement.run(*(_CREEPING if settings.n_classes else (_STEPS, _SETTLED)), progress)
     return refinement.finish()
-
-
-def _start(data: Data, settings: Settings) -> Fit:
-    """The classes of the flat places, or as many as are asked for."""
-    if settings.n_classes is None and review.is_noise(data.planes):
-        whole = class_moments(data.planes, data.valid[None].astype(np.float32))
-        return Fit(Gaussians.from_moments(whole, data.floor), reason="the image is only noise")
-    places = flat_places(data.planes)
-    if len(places.weights) < _LEAST_PLACES:
-        return Fit(mdl.fit(data, settings, Progress()).gaussians, reason="lowest MDL: tiny image")
-    pieces = clusters(places, 3 * max(settings.counts[-1], 8))
-    groups = grouping.join(places, pieces)
-    if places.roughness > _ROUGH and _largest(groups) > _ONE_LUMP:
-        # Nearly every window may be a blend. If so, the pixels themselves part into large classes.
-        pixels = single_pixels(data.planes)
-        finer = grouping.join(pixels, clusters(pixels, len(pieces)))
-        if len(finer) > len(groups) and _largest(finer) < _ONE_LUMP:
-            places, pieces, groups = pixels, finer, finer
-    if len(pieces) < (settings.n_classes or 0):
-        return Fit(mdl.fit(data, settings, Progress()).gaussians)
-    if settings.n_classes is None:
-        moments = _moments(places, groups)
-    else:
-        moments = _best_classes(data, places, [groups, pieces], settings.n_classes)
-    sure = min(10, max(len(group.members) for group in groups))  # fewer may all lie on edges
-    grain = max(float(np.exp(group.noise)) for group in groups if len(group.members) >= sure)
-    return Fit(
-        Gaussians.from_moments(moments, data.floor),
-        reason="this many are distinct; more would only split a class or follow rims",
-        blur=rims.edge_blur(data.planes, grain),
-        grain=grain,
-    )
-
-
-def _best_classes(
-    data: Data, places: Places, starts: list[list[Cluster]], count: int
-) -> np.ndarray:
-    """The moments of `count` classes: merged from the first start, unless others fit far better.
-
-    They are judged on all blocks, since a class that is asked for may be too thin to be flat.
-    """
-    units = block_units(data.planes, (1, WINDOW, WINDOW), 2 * _SCORED_UNITS)
-    total = Gaussians.from_moments(units.sum(1)[None], data.floor)
-    floor = np.maximum(data.floor, _UNSEEN**2 * total.covariances[0].trace())
-
-    def description(moments: np.ndarray) -> float:
-        fitted = Fitted(Gaussians.from_moments(moments, floor), moments, [])
-        naming = -moments[:, 0] @ np.log(fitted.gaussians.proportions + 1e-30) / WINDOW**2
-        return (fitted.cost + naming) / moments[:, 0].sum()
-
-    found = []
-    for groups in (groups for groups in starts if len(groups) >= count):
-        moments = _moments(places, groups)
-        while len(moments) > count:
-            moments = merged(moments, *cheapest_merge(moments, floor))
-        partition = Partition(units, np.zeros(units.shape[1]), count)
-        partition.step(Gaussians.from_moments(moments, floor))
-        found.append((description(partition.moments) - _LOYALTY * (len(groups) == count), moments))
-        descent.descend(partition, floor)
-        if partition.complete:
-            found.append((description(partition.moments), partition.moments))
-    if units.shape[1] >= count and (best := descent.search(units, floor, _SCORE_STARTS, count)):
-        found.append((description(best.moments), best.moments))
-    return min(found, key=lambda entry: entry[0])[1]
-
-
-def _largest(groups: list[Cluster]) -> float:
-    return max(group.size for group in groups) / sum(group.size for group in groups)
-
-
-def _moments(places: Places, groups: list[Cluster]) -> np.ndarray:
-    return np.array([places.moments[:, group.members].sum(1) for group in groups])
-
-
-def _exact_classes(data: Data, counts: list[int]) -> Gaussians | None:
-    """One class for each value, if there are few and each forms regions: a mask or a drawing."""
-    if data.n_distinct != counts[-1]:
-        return None
-    values = np.unique(usable_pixels(data.planes, data.valid.size), axis=1)
-    members = (data.planes == values.T[:, :, None, None, None]).all(1)
-    joined = np.zeros_like(members)
-    for first, second in neighbours(members.shape):
-        both = members[first] & members[second]
-        joined[first] |= both
-        joined[second] |= both
-    sizes = members.sum((1, 2, 3))
-    # Counts of a few photons have few values too, but their brighter pixels stand alone.
-    if len(counts) > 1 and (joined.sum((1, 2, 3)) < 0.97 * sizes).any():
-        return None
-    return Gaussians.from_moments(class_moments(data.planes, members.astype("f4")), data.floor)

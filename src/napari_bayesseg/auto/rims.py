@@ -24,6 +24,7 @@ _EVERY, _WIDEST = 6, 4.0  # lines between those that are searched for edges; pix
 _CLEAR_EDGE = 12  # times the grain: a squared height that noise alone all but never reaches
 _SHARP = 0.75  # of an edge's height, in one step: such an edge has no rim
 _STRAY_LIGHT = 0.26  # of the distance to the nearest class: the least deviation of a class
+_WIDER, _SAME_MEAN = 1.2, 0.2  # a ratio of deviations past chance; of the wider deviation
 _STRAY, _TRUST = 18.0, 3.0  # a pixel six deviations from every class has only a weak vote
 
 
@@ -82,7 +83,8 @@ class Edges:
             planes, gaussians, None if self.slopes is None else self.slopes * reach, out
         )
         alive = gaussians.offsets[gaussians.offsets < DEAD]
-        to_likelihoods(costs, alive.max() + len(planes) + _STRAY, _TRUST)
+        to_likelihoods(costs, alive.max() + len(planes) + _WIDER, _SAME_MEAN = 1.2, 0.2  # a ratio of deviations past chance; of the wider deviation
+_STRAY, _TRUST)
         return costs
 
     def likelihoods(self, gaussians: Gaussians) -> np.ndarray:
@@ -133,9 +135,9 @@ def _decided_range(gaussians: Gaussians) -> tuple[np.float32, np.float32]:
     means, ends = -gaussians.whiteners[:, 0, 0] * deviations, []
     for sign in (-1, 1):
         last = np.argmax(sign * means)
-        wider = deviations > 1.2 * deviations[last]
+        wider = deviations > _WIDER * deviations[last]
         # A wider class of the same mean is told by its tails, and so keeps them.
-        same = np.abs(means - means[last]) < np.maximum(deviations[last], 0.2 * deviations)
+        same = np.abs(means - means[last]) < np.maximum(deviations[last], _SAME_MEAN * deviations)
         bounded = wider.any() and not (wider & same).any()
         ends.append(f32(means[last] + sign * (deviations[last] if bounded else np.inf)))
     return ends[0], ends[1]
