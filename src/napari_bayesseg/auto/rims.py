@@ -83,8 +83,7 @@ class Edges:
             planes, gaussians, None if self.slopes is None else self.slopes * reach, out
         )
         alive = gaussians.offsets[gaussians.offsets < DEAD]
-        to_likelihoods(costs, alive.max() + len(planes) + _WIDER, _SAME_MEAN = 1.2, 0.2  # a ratio of deviations past chance; of the wider deviation
-_STRAY, _TRUST)
+        to_likelihoods(costs, alive.max() + len(planes) + _STRAY, _TRUST)
         return costs
 
     def likelihoods(self, gaussians: Gaussians) -> np.ndarray:
