@@ -1,14 +1,17 @@
 """One generated image for each way in which a foreground can go wrong."""
 
+import io
 from dataclasses import replace
 
 import dask.array as da
 import numpy as np
 import pytest
 from cells import balls, camera, dice, field, waves
+from PIL import Image
 from scipy import ndimage
 
 import napari_bayesseg as bs
+from napari_bayesseg import samples
 from napari_bayesseg.auto.foreground import find_foreground, fit_foreground
 
 EVEN = (1.0, 1.0, 1.0)
@@ -28,6 +31,12 @@ def foreground(image, rule=None, spacing=EVEN, **options):
     rule = rule or fit(image, spacing=spacing, **options)
     found = find_foreground(window(image), rule, spacing)
     return found[0] if len(found) == 1 else found
+
+
+def jpeg(image, quality):
+    file = io.BytesIO()
+    Image.fromarray(image.astype(np.uint8)).save(file, "JPEG", quality=quality)
+    return np.array(Image.open(file))
 
 
 def area_shares(found, truth):
@@ -64,6 +73,19 @@ def test_confluent_cells_are_neither_ground_nor_noise(radius):
     assert dice(foreground(camera(20 + 400 * (truth > 0), blur=0.8)), truth) > 0.92
 
 
+@pytest.mark.parametrize("radius", [2, 2.5, 3])
+@pytest.mark.parametrize("contrast", [25, 100])
+def test_tiny_packed_cells_in_noise(radius, contrast):
+    truth = np.tile(field(radius, rows=14, pitch=2.5), (2, 2))
+    assert dice(foreground(camera(20 + contrast * (truth > 0), blur=0.7)), truth) > 0.85
+
+
+@pytest.mark.parametrize(("size", "noise"), [(2, 0.3), (5, 0.6), (5, 1), (8, 1)])
+def test_a_mosaic_whose_gaps_mirror_its_patches(size, noise):
+    truth = waves(X.shape, size) > 0
+    assert dice(foreground(truth + noise * waves(X.shape, 0, seed=1)), truth) > 0.85
+
+
 def test_dark_nucleoli_and_bright_specks_leave_cells_whole():
     truth = field(radius=24, rows=3)
     nucleoli = ndimage.distance_transform_edt(truth) > 17
@@ -80,6 +102,31 @@ def test_a_saturated_clump_neither_hides_the_cells_nor_counts(radius):
     glare = 0.15 * ndimage.gaussian_filter(clump, 30)
     image = camera(50 + 400 * (truth > 0) + clump + glare).clip(0, 4095)
     assert dice(foreground(image), truth * (clump < 3000)) > 0.85
+
+
+@pytest.mark.parametrize("kind", ["lint", "full of holes"])
+def test_ragged_saturated_debris_is_left_out(kind):
+    truth = field(rows=8)
+    y, x = np.indices(truth.shape)
+    shape = abs(y - 100 - 0.4 * x + 8 * np.sin(x / 20)) < 11
+    if kind == "full of holes":
+        shape = (np.hypot(y - 200, x - 220) < 90) & (waves(truth.shape, 5) > -0.3)
+    debris = ndimage.gaussian_filter(9000.0 * shape, 2)
+    glare = 0.05 * ndimage.gaussian_filter(debris, 30)
+    found = foreground(camera(50 + 400 * (truth > 0) + debris + glare).clip(0, 4095))
+    assert found[shape].mean() < 0.1
+    assert dice(found, truth * (debris < 3000)) > 0.85
+
+
+def test_a_saturated_cell_is_not_debris():
+    light = np.r_[0, 9000, [400] * 11, 9000, [400] * 12][CELLS]
+    assert foreground(camera(50 + light).clip(0, 4095))[light == 9000].all()
+
+
+def test_ground_between_a_dark_halo_and_the_border_is_no_object():
+    distance = np.hypot(Y - 150, X - 280)
+    light = np.select([distance < 32, distance < 46], [400, 20], 150)
+    assert dice(foreground(camera(light, blur=2)), distance < 32) > 0.95
 
 
 @pytest.mark.parametrize("noisy", [True, False])
@@ -107,6 +154,21 @@ def test_filaments(contrast):
     assert dice(found, truth) > 0.8
 
 
+def test_dark_vessels_on_a_mottled_ground():
+    truth = abs((Y + 12 * waves(X.shape, 25)) % 70 - 35) < 1.7
+    found = foreground(camera(300 + 8 * waves(X.shape, 1.5, seed=1) - 120 * truth))
+    assert found[truth].mean() > 0.9
+    assert found[~ndimage.binary_dilation(truth, iterations=2)].mean() < 0.05
+
+
+def test_the_bundled_cell_is_one_object_and_the_retina_has_dark_ones():
+    assert ndimage.label(bs.segment(samples.cell().image).foreground)[1] == 1
+    retina = samples.microaneurysms().image
+    found, light = bs.segment(retina).foreground, np.asarray(retina.data)
+    assert found[light < np.percentile(light, 2)].all()
+    assert found.mean() < 0.25
+
+
 def test_a_noise_free_image_is_outlined_exactly():
     assert np.array_equal(foreground(CELLS > 0), CELLS > 0)
 
@@ -130,6 +192,14 @@ EMPTY = {
     "rare photons": camera(np.full(X.shape, 0.1)),
     "clipped": (waves(X.shape, 0) - 1).clip(0).round(),
     "resampled": ndimage.zoom(waves((150, 170), 0), 2, order=1),
+    "enlarged": ndimage.zoom(waves((75, 85), 0), 4),
+    "denoised": waves(X.shape, 2),
+    "much smoothed": waves(X.shape, 4),
+    "median": ndimage.median_filter(camera(np.full(X.shape, 25)), 5),
+    "deconvolved": waves(X.shape, 1.5) - 0.4 * waves(X.shape, 3),
+    "smoothed photons": ndimage.gaussian_filter(camera(np.full(X.shape, 0.5)), 1.5),
+    "jpeg": jpeg(100 + 5 * waves(X.shape, 0), 75),
+    "uniform": np.random.default_rng(0).random(X.shape),
     "constant": np.full((40, 40), 3),
     "one pixel": np.ones((1, 1)),
     "all excluded": np.full((40, 40), np.nan),
@@ -140,6 +210,12 @@ EMPTY = {
 @pytest.mark.parametrize("polarity", ["auto", "bright", "dark"])
 def test_an_empty_field_stays_empty(name, polarity):
     assert foreground(EMPTY[name], polarity=polarity).mean() < 1e-4
+
+
+def test_a_few_cells_in_denoised_noise():
+    truth = balls(X.shape, [(60, 70), (200, 250), (240, 90)], 12)
+    image = ndimage.gaussian_filter(camera(25 + 12 * (truth > 0)), 2)
+    assert dice(foreground(image), truth) > 0.85
 
 
 def test_a_frozen_rule_keeps_a_control_empty_and_follows_bleaching():

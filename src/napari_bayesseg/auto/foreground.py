@@ -5,18 +5,19 @@ freezes only the scales at which they are read, and the least rise that counts.
 See docs/foreground.md.
 """
 
-from typing import NamedTuple
+from functools import cached_property
 
 import numpy as np
 
-from ..engine.blobs import Blobs, find_blobs
-from ..engine.filters import blur, despike, dilate, erode, exceeds
+from ..engine.blobs import find_blobs
+from ..engine.filters import blur, despike, dilate, exceeds
 from ..engine.runs import find_holes
 from . import foreground_limits as limits
 from . import foreground_sample as sample
-from .foreground_noise import COARSE, FINE, WIDE, estimate_noise
+from .foreground_debris import find_debris
+from .foreground_grain import Band, grainy_noise, measure_bands, packed_population
+from .foreground_noise import COARSE, FINE, estimate_noise
 from .foreground_rule import (
-    DEBRIS_REACH,
     GROUND_BLUR,
     HOLE_WIDTH,
     LEVEL_BLUR,
@@ -27,12 +28,12 @@ from .foreground_rule import (
     ForegroundRule,
     Spacing,
     grid_step,
+    levelling,
     noise_left,
-    opening,
     to_grid,
 )
 from .foreground_signal import is_brightfield, marker_weights, project, stain_weights
-from .foreground_survey import Population, find_population, is_grain, looks_dark
+from .foreground_survey import Population, brightness_odds, find_population
 
 __all__ = ["ForegroundRule", "find_foreground", "fit_foreground"]
 
@@ -50,9 +51,16 @@ REFUSAL = 3.0
 # A gap that nowhere sinks below this share of the outline's level is part of the object.
 HOLE_LEVEL = 0.25
 
-# Noise is grainy if its coarse estimate is this far above the fine one, unless the wide one is
-# this far above again: then the estimates have picked up small, dense objects.
-GRAINY, OBJECT_LIKE = 1.25, 1.5
+# A coarse estimate of the noise further above the fine one than this has picked up small objects.
+GRAINY = 1.25
+# One this far above it is the mark of an image that has been smoothed.
+SMOOTHED = 2.0
+# Most images of one channel are bright on dark, so dark blobs must lead by this many doublings.
+# Where neither kind leads by as much, they may all be noise.
+CLEAR_ODDS = 1.4
+# A population under this many noises may be no more than the chance clusters of packed objects.
+# Those also raise the estimate of the noise, which is then held to this share of their contrast.
+FAINT, PACKED_NOISE = 5.0, 0.1
 # Objects under this radius in the overview's pixels are too small to be measured there.
 CLOSE_UP_RADIUS = 4.5
 # Most slices glance off an object, and show it smaller and dimmer by about this factor.
@@ -65,14 +73,28 @@ EMPTY_RADIUS, EMPTY_REACH, EMPTY_SMOOTHING = 12.0, 36.0, 1.0
 EMPTY_LEAST, NO_DEBRIS = 1e-3, 1e20
 
 
-class _Survey(NamedTuple):
-    signals: list[np.ndarray]
-    noise: float
-    grainy: bool
-    blobs: Blobs
+class _Survey:
+    """The signal of some stacks, its noise and its blobs."""
+
+    def __init__(self, stacks: list[np.ndarray], weights: np.ndarray, density: bool) -> None:
+        raw = [project(stack, weights.tolist(), density) for stack in stacks]
+        self.signals = [despike(signal) for signal in raw]
+        fine, coarse = estimate_noise(raw, FINE), estimate_noise(raw, COARSE)
+        self._look(min(coarse, GRAINY * fine))
+        doubtful = coarse > SMOOTHED * fine or sum(map(abs, self.odds)) < CLEAR_ODDS
+        if doubtful and (grain := grainy_noise(self.bands, self.noise)) > GRAINY * self.noise:
+            self._look(grain)
+
+    def _look(self, noise: float) -> None:
+        self.noise, self.blobs = noise, find_blobs(self.signals, noise)
+        self.odds = brightness_odds(self.blobs, noise)
+
+    @cached_property
+    def bands(self) -> list[Band]:
+        return measure_bands(self.signals)
 
     def population(self, sign: int) -> Population | None:
-        return find_population(self.blobs, self.noise, self.grainy, sign)
+        return find_population(self.blobs, self.noise, sign)
 
 
 def fit_foreground(
@@ -91,14 +113,22 @@ def fit_foreground(
     stacks, stride = sample.overview(planes)
     density = rgb and (is_brightfield(stacks) if polarity == "auto" else polarity == "dark")
     weights = stain_weights(stacks) if density else marker_weights(stacks)
-    signals, noise, _, blobs = survey = _survey(stacks, weights, density)
-    dark = not density and (looks_dark(blobs, noise) if polarity == "auto" else polarity == "dark")
+    survey = _Survey(stacks, weights, density)
+    signals, noise = survey.signals, survey.noise
+    dark = not density and (
+        sum(survey.odds) < -CLEAR_ODDS if polarity == "auto" else polarity == "dark"
+    )
     sign = -1 if dark else 1
     found = survey.population(sign)
     if stride > 2 and (found is None or found.radius < CLOSE_UP_RADIUS):
-        close = _survey(sample.close_ups(planes, signals, stride), weights, density)
+        close = _Survey(sample.close_ups(planes, signals, stride), weights, density)
         if closer := close.population(sign):
-            found, signals, stride = closer, close.signals, 1
+            found, survey, signals, stride = closer, close, close.signals, 1
+    faint = found is None or found.contrast < FAINT * noise
+    if faint and (packed := packed_population(survey.bands, noise)):
+        # Their gaps are as good blobs as they are, so doubt goes to bright.
+        found, sign = packed, 1 if polarity == "auto" else sign
+        noise = min(noise, PACKED_NOISE * found.contrast)
     signed = tuple((sign * weights).tolist())
     if not (found := found or _tiny_population(signals, noise)):
         # Nothing here was an object, so the whole range of the light is ground.
@@ -107,15 +137,14 @@ def fit_foreground(
         return ForegroundRule(signed, density, *scales, noise, least, max(least, NO_DEBRIS))
     if (depth := max(window.shape[1] for window in windows)) > 1:
         found = Population(GLANCING * found.radius, found.contrast, GLANCING * found.dim)
-    ground = limits.study_ground([sign * signal for signal in signals], found)
-    radius = found.radius * stride
-    least = limits.least_rise(found, ground.clutter if density else 0)
+        # Slices are alike, and a third of them show the ground as well as all.
+        signals = [signal[len(signal) // 2 % 3 :: 3].copy() for signal in signals]
+    ground = limits.study_ground(signals if sign > 0 else [-signal for signal in signals], found)
+    radius, reach = found.radius * stride, min(ground.reach * stride, LONGEST)
+    least = limits.least_rise(found, ground.clutter, density)
     roughness = ground.grain / found.contrast
     smoothing, least = limits.choose_smoothing(radius, least, noise, roughness, spacing, depth)
-    reach, debris = (
-        min(ground.reach * stride, LONGEST),
-        max(limits.DEBRIS_CONTRAST * found.contrast, least),
-    )
+    debris = max(limits.DEBRIS_CONTRAST * found.contrast, least)
     return ForegroundRule(signed, density, radius, reach, smoothing, noise, least, debris)
 
 
@@ -129,8 +158,9 @@ def find_foreground(window: np.ndarray, rule: ForegroundRule, spacing: Spacing) 
     holes, hole = find_holes(mask, HOLE_WIDTH * rule.radius / np.array(spacing), in_planes=True)
     pixels, hole = holes.pixels(), np.repeat(hole, holes.lengths)
     z, y, x = np.unravel_index(pixels, mask.shape)
-    raised = signal[z, y, x] > (ground + HOLE_LEVEL * rise)[z, y // step, x // step]
-    mask.flat[pixels[~np.isin(hole, hole[~raised])]] = True
+    cell = z, y // step, x // step
+    sunk = ~(signal[z, y, x] > ground[cell] + HOLE_LEVEL * rise[cell])
+    mask.flat[pixels[np.bincount(hole, sunk)[hole] == 0]] = True
     return mask
 
 
@@ -145,7 +175,8 @@ def _levels(
     reaches = in_plane * rule.reach / cell
     sigmas = np.maximum(LEVEL_BLUR * radii, rule.smoothing / cell)
     level = blur(cells, sigmas)
-    opened = opening(level, reaches)
+    # Pits are filled too, or a dark halo would make an object of the plain ground beside it.
+    opened = levelling(level, reaches)
     ground = blur(opened, in_plane * GROUND_BLUR * radii)
     ground += OPENING_BIAS * rule.noise / step * noise_left(sigmas, len(cells))
 
@@ -156,22 +187,9 @@ def _levels(
     rise = np.maximum(OUTLINE_LEVEL * top, max(lowest, limits.LEAST_NOISES * pixel_noise))
     rise += REFUSAL * np.maximum(max(LOWEST_TOP * rule.least, TOP_NOISES * top_noise) - top, 0)
 
-    # The body of a clump of debris is ground already. What is as bright, and near it, is fringe.
-    if _span([opened]) > rule.debris:
-        ceiling = erode(opened, DEBRIS_REACH * reaches) + rule.debris
-        fringe = (dilate(opened, DEBRIS_REACH * reaches) > ceiling) & (ground + top > ceiling)
-        rise[fringe] += REFUSAL * abs(top[fringe]) + rule.debris
+    if (debris := find_debris(cells, level, opened, ground + top, reaches, rule.debris)).any():
+        rise[debris] += REFUSAL * abs(top[debris]) + rule.debris
     return ground, rise
-
-
-def _survey(stacks: list[np.ndarray], weights: np.ndarray, density: bool) -> _Survey:
-    signals = [project(stack, weights, density) for stack in stacks]
-    fine, coarse, wide = (estimate_noise(signals, taps) for taps in (FINE, COARSE, WIDE))
-    signals, noise = [despike(signal) for signal in signals], min(coarse, GRAINY * fine)
-    blobs = find_blobs(signals, noise)
-    if noise < coarse and wide < OBJECT_LIKE * coarse and is_grain(blobs, coarse):
-        return _Survey(signals, coarse, True, find_blobs(signals, coarse))
-    return _Survey(signals, noise, False, blobs)
 
 
 def _tiny_population(signals: list[np.ndarray], noise: float) -> Population | None:

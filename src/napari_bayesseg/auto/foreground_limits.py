@@ -11,9 +11,9 @@ from .foreground_survey import Population
 
 # The least rise that counts is a share of the typical contrast, or less if dim objects need it.
 LEAST_OF_TYPICAL, LEAST_OF_DIM = 0.28, 0.48
-# In a section it must also clear this many times the median rise of the stroma, up to a share of
-# the typical contrast.
-STROMA_RISES, MOST_OF_TYPICAL = 3.0, 0.5
+# Dim objects are not sought under this many times the median rise between the objects. In a
+# section, that clutter is stroma, and may raise the least to this share of the typical contrast.
+CLUTTER_RISES, MOST_OF_TYPICAL = 3.0, 0.5
 # Something this many times brighter than the typical object, and far wider, is debris.
 DEBRIS_CONTRAST = 4.0
 
@@ -48,10 +48,11 @@ class Ground(NamedTuple):
     grain: float
 
 
-def least_rise(found: Population, stroma: float) -> float:
+def least_rise(found: Population, clutter: float, section: bool) -> float:
     """The least rise above the ground that counts, before noise is considered."""
+    most = (MOST_OF_TYPICAL if section else LEAST_OF_TYPICAL) * found.contrast
     least = min(LEAST_OF_TYPICAL * found.contrast, LEAST_OF_DIM * found.dim)
-    return max(least, min(STROMA_RISES * stroma, MOST_OF_TYPICAL * found.contrast))
+    return max(least, min(CLUTTER_RISES * clutter, most))
 
 
 def choose_smoothing(
@@ -81,7 +82,8 @@ def study_ground(signals: list[np.ndarray], found: Population) -> Ground:
     reach, side = FIRST_REACH * radius, max(max(level.shape[1:]) for level in levels)
     while True:
         grounds = [opening(level, (0, reach, reach)) for level in levels]
-        length = sum(_step_length(ground, radius, reach, found.contrast) for ground in grounds)
+        pairs = zip(levels, grounds, strict=True)
+        length = sum(_step_length(*pair, radius, reach, found.contrast) for pair in pairs)
         if length < STEP_LENGTH * radius or reach > side:
             break
         reach *= 2
@@ -98,17 +100,19 @@ def study_ground(signals: list[np.ndarray], found: Population) -> Ground:
 def _median(parts: list[np.ndarray]) -> float:
     values = np.concatenate(parts)
     values = values[~np.isnan(values)]
-    return float(np.median(values)) if values.size else 0.0
+    return float(np.partition(values, len(values) // 2)[len(values) // 2]) if values.size else 0.0
 
 
-def _step_length(ground: np.ndarray, radius: float, reach: float, contrast: float) -> float:
+def _step_length(
+    level: np.ndarray, ground: np.ndarray, radius: float, reach: float, contrast: float
+) -> float:
     """The length in cells of the steps that are as high as an object, and not part of debris."""
     fall = _range(ground, 1)
     steps = fall > STEP_HEIGHT * contrast
     if steps.any():
         steps &= fall > STEP_SHARE * _range(ground, max(radius, 3))
     if steps.any():
-        steps &= _range(ground, 2 * reach) < DEBRIS_CONTRAST * contrast
+        steps &= _range(level, 2 * reach) < DEBRIS_CONTRAST * contrast
     return steps.sum() / 2
 
 

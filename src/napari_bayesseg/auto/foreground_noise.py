@@ -16,8 +16,6 @@ FINE = (1, -4, 6, -4, 1)
 """A difference that blurred objects, however dense, hardly move. It misses grainy noise."""
 COARSE = (1, 0, -2, 0, 1)
 """One that sees noise which is shared by neighbours, but also sees small, dense objects."""
-WIDE = (1, 0, 0, 0, -2, 0, 0, 0, 1)
-"""One that sees hardly more of such noise than `COARSE`, and much more of such objects."""
 
 
 def estimate_noise(stacks: list[np.ndarray], difference: tuple[int, ...]) -> float:

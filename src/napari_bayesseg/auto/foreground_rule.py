@@ -72,7 +72,7 @@ class ForegroundRule:
         level = TRUNCATE * max(LEVEL_BLUR * self.radius, self.smoothing)
         top = (TRUNCATE * (TOP_BLUR + TOP_FADE) + TOP_REACH) * self.radius
         beyond = max(top + TRUNCATE * GROUND_BLUR * self.radius, DEBRIS_REACH * self.reach)
-        in_plane = level + 2 * self.reach + beyond + HOLE_WIDTH * self.radius
+        in_plane = level + 4 * self.reach + beyond + HOLE_WIDTH * self.radius
         # Two cells more allow for rounding, and for interpolation between cells.
         y, x = (step * (math.ceil(in_plane / size / step) + 2) for size in spacing[1:])
         return math.ceil((level + top) / spacing[0]) + 1, y, x
@@ -92,6 +92,13 @@ def opening(level: np.ndarray, reaches: np.ndarray | tuple[float, ...]) -> np.nd
     """What is left when all that is narrower than twice `reaches` has been shaved off."""
     excluded = 0 * level
     return dilate(erode(level, reaches) + excluded, reaches) + excluded
+
+
+def levelling(level: np.ndarray, reaches: np.ndarray) -> np.ndarray:
+    """The `opening`, with pits as narrow then filled."""
+    excluded = 0 * level
+    lowest = erode(level, reaches) + excluded
+    return erode(dilate(lowest, 2 * reaches.round()) + excluded, reaches) + excluded
 
 
 def noise_left(sigmas: np.ndarray, depth: int) -> float:

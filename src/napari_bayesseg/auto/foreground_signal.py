@@ -1,6 +1,6 @@
 """From any number of channels to the one signal in which objects are bright."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from functools import reduce
 from operator import iadd
 
@@ -26,8 +26,13 @@ SYMMETRIC_WEIGHT = 0.02
 MOST_PIXELS = 8192
 
 
-def project(window: np.ndarray, weights: Iterable[float], density: bool) -> np.ndarray:
-    """The weighted sum of a window's channels, or of their optical densities."""
+def project(window: np.ndarray, weights: Sequence[float], density: bool) -> np.ndarray:
+    """The weighted sum of a window's channels, or of their optical densities.
+
+    A lone channel that needs no weight is not copied.
+    """
+    if not density and tuple(weights) == (1,):
+        return window[0]
     terms = (
         np.float32(weight) * (_density(channel) if density else channel)
         for channel, weight in zip(window, weights, strict=True)

@@ -4,6 +4,7 @@ Noise and texture make bright and dark blobs alike, and objects do not. So the b
 sign serve throughout as the measure of chance.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -26,21 +27,13 @@ CUT_SHARPNESS, CUT_CONTRAST = 0.5, 4.0
 POPULATION_POWERS = (1.3, 0.4)
 # For bright against dark the strongest blobs decide, since gaps between objects are weaker.
 POLARITY_POWERS = (2.0, 1.3)
-# Most images of one channel are bright on dark, so dark needs these odds.
-DARK_ODDS = 2.0
 
 # Radii or contrasts within about this many doublings belong to one population.
 KERNEL_WIDTH = 0.6
 # Blobs of the other sign are subtracted with a surplus, since shot noise leans to the bright side.
 SURPLUS = 1.5
-# Above this radius a blob is not grain. Patches that mirror their gaps then keep this share.
-GRAIN_RADIUS, MIRRORED_SHARE = 20, 0.3
-# Small blobs under this many noises are grain, unless one sign leads by this share beyond chance.
-GRAIN_CONTRAST, GRAIN_SKEW = 4.5, 0.2
-# Grain is everywhere, and so makes at least this many blobs.
-GRAIN_FEWEST = 10
-# It spills over those limits by a kernel's width. Faint objects of this purity outlast it.
-GRAIN_SPILL, GRAIN_PURITY = 1.5, 0.7
+# A blob above this radius that the border cuts may be the ground in a corner.
+CORNER_RADIUS = 20
 # A lone blob may be debris, and counts half. Saturated ones need this many more for the same.
 CLIPPED_DOUBT = 20
 # The dim end is this share of the clearly round objects, if there are enough of them.
@@ -57,27 +50,18 @@ class Population(NamedTuple):
     dim: float
 
 
-def is_grain(blobs: Blobs, noise: float) -> bool:
-    """Whether small blobs are mostly faint and of both signs alike, as in resampled noise."""
-    weight = _weights(blobs, noise, POPULATION_POWERS) * (blobs.radius < GRAIN_RADIUS / 2)
-    faint = weight * (blobs.contrast < GRAIN_CONTRAST * noise)
-    alike = abs(faint @ blobs.sign) < GRAIN_SKEW * faint.sum() + 2 * np.linalg.norm(faint)
-    return bool(alike and 2 * faint.sum() > weight.sum() and (faint > 0).sum() > GRAIN_FEWEST)
+def brightness_odds(blobs: Blobs, noise: float) -> tuple[float, float]:
+    """Doublings by which bright blobs outweigh dark ones: by their outlines, and by sheer strength.
 
-
-def looks_dark(blobs: Blobs, noise: float) -> bool:
-    """Whether the strong, well outlined blobs are mostly the dark ones."""
-    votes = _weights(blobs, noise, POLARITY_POWERS)
-    # What lies mostly outside the image may be the ground around an object.
-    votes *= blobs.visible
-    return bool(votes[blobs.sign < 0].sum() > DARK_ODDS * votes[blobs.sign > 0].sum())
-
-
-def find_population(blobs: Blobs, noise: float, grainy: bool, sign: int) -> Population | None:
-    """The peak of a smooth histogram of blobs over radius and contrast, or None if it is empty.
-
-    If the noise is `grainy`, it makes blobs of its own, which are cleared away first.
+    The first tells packed cells from their gaps, and the second sees vessels, which are not round.
     """
+    # What lies mostly outside the image may be the ground around an object.
+    outlined = _weights(blobs, noise, POLARITY_POWERS) * blobs.visible
+    return _odds(blobs, outlined), _odds(blobs, blobs.response * np.square(blobs.response))
+
+
+def find_population(blobs: Blobs, noise: float, sign: int) -> Population | None:
+    """The peak of a smooth histogram of blobs over radius and contrast, or None if it is empty."""
     weight = _weights(blobs, noise, POPULATION_POWERS)
     blobs, weight = Blobs(*np.array(blobs)[:, weight > 0]), weight[weight > 0]
     own = blobs.sign == sign
@@ -86,21 +70,15 @@ def find_population(blobs: Blobs, noise: float, grainy: bool, sign: int) -> Popu
     radii, by_radius = _kernels(blobs.radius)
     contrasts, by_contrast = _kernels(blobs.contrast)
     # The corners around one large object are no measure of chance.
-    corner = (blobs.visible < 1) & (blobs.radius > GRAIN_RADIUS)
+    corner = (blobs.visible < 1) & (blobs.radius > CORNER_RADIUS)
     net = np.where(own, weight, -SURPLUS * weight * ~corner)
-    gross = (by_radius * (own * weight)) @ by_contrast.T
-    kept = MIRRORED_SHARE * gross * (radii[:, None] > GRAIN_RADIUS)
-    excess = np.maximum((by_radius * net) @ by_contrast.T, kept)
+    excess = np.maximum((by_radius * net) @ by_contrast.T, 0)
     members = by_radius[:, own] * weight[own]
     count = members.sum(1) ** 2 / (members**2).sum(1)
-    if grainy:
-        faint = contrasts < GRAIN_SPILL * GRAIN_CONTRAST * noise
-        mixed = (excess @ faint < GRAIN_PURITY * (gross @ faint)) | (count < GRAIN_FEWEST)
-        excess[np.outer(mixed & (radii < GRAIN_SPILL * GRAIN_RADIUS), faint)] = 0
     doubt = 1 + CLIPPED_DOUBT * (noise > 0) * (members @ blobs.clipped[own]) / members.sum(1)
     best = (excess.sum(1) * count / (count + doubt)).argmax()
     # All that is left may be the far tail of a kernel.
-    if excess[best].sum() < 1e-3 * gross.sum(1).max():
+    if excess[best].sum() < 1e-3 * (members @ by_contrast.sum(0)[own]).max():
         return None
     typical = _quantile(contrasts, excess[best], 0.5)
     clear = np.maximum(blobs.roundness - CLEARLY_ROUND, 0) * blobs.contrast**DIM_POWER
@@ -119,6 +97,12 @@ def _weights(blobs: Blobs, noise: float, powers: tuple[float, float]) -> np.ndar
     convincing = (blobs.sharpness > CUT_SHARPNESS) & (blobs.contrast > CUT_CONTRAST * noise)
     credit *= np.where(blobs.visible < 1, convincing, blobs.contrast > LEAST_CONTRAST * noise)
     return credit * blobs.radius ** powers[0] * blobs.response ** powers[1]
+
+
+def _odds(blobs: Blobs, votes: np.ndarray) -> float:
+    """Of bright against dark, in doublings."""
+    dark, bright = np.bincount(blobs.sign > 0, votes, 2) + 1e-3 * votes.sum() + 1e-300
+    return math.log2(bright / dark)
 
 
 def _kernels(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

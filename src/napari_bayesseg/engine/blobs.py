@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .filters import blur, halve
-from .jit import kernel
+from .jit import inline, kernel
 
 N_RAYS = 8
 # A ray's length, in pixels of its level of the pyramid, which so answers for radii of 2 to 8.
@@ -26,6 +26,8 @@ LEAST_RESPONSE = 0.45
 LARGE, ZOOM = 0.06, 4
 # The share of the edge that must remain there, above the noise. A dome keeps 1 / `ZOOM`.
 FINE_SHARPNESS = 0.45
+# An image is clipped if this share of it has one extreme value, and so is what lies this near that.
+CLIPPED_SHARE, NEARLY_CLIPPED = 0.001, 0.15
 
 
 class Blobs(NamedTuple):
@@ -40,7 +42,7 @@ class Blobs(NamedTuple):
     sharpness : the share of that fall which is crowded into an edge; 0.7 for a blurred disc
     roundness : the same on a weak side, where a ridge has none
     visible : the share of the outline that lies in the image
-    clipped : 1 if the whole centre sits at the image's highest or lowest value
+    clipped : 1 if the centre is about at a level where the image is clipped
     """
 
     sign: np.ndarray
@@ -58,15 +60,26 @@ def find_blobs(stacks: list[np.ndarray], noise: float) -> Blobs:
     found = [np.empty((len(Blobs._fields), 0))]
     for planes in stacks:
         pyramid = [blur(planes, PYRAMID_BLUR)]
-        low, high = np.fmin.reduce(planes, None), np.fmax.reduce(planes, None)
+        limits = _clipping_levels(planes)
         while max(planes.shape[1:]) > SHORTEST_RAY:
             planes = halve(planes)
             pyramid.append(blur(planes, PYRAMID_BLUR))
-            found.append(_last_level(pyramid, (planes == low) | (planes == high), noise))
+            found.append(_last_level(pyramid, planes, limits, noise))
     return Blobs(*np.concatenate(found, 1))
 
 
-def _last_level(pyramid: list[np.ndarray], clipped: np.ndarray, noise: float) -> np.ndarray:
+def _clipping_levels(planes: np.ndarray) -> tuple[float, float]:
+    """The levels beyond which a block is mostly clipped, out of reach at an end that is not."""
+    rows = planes[:, ::8]
+    low, high = np.fmin.reduce(rows, None), np.fmax.reduce(rows, None)
+    near = NEARLY_CLIPPED * (high - low)
+    below, above = ((rows == end).sum() > CLIPPED_SHARE * rows.size + 1 for end in (low, high))
+    return low + near if below else -np.inf, high - near if above else np.inf
+
+
+def _last_level(
+    pyramid: list[np.ndarray], planes: np.ndarray, limits: tuple[float, float], noise: float
+) -> np.ndarray:
     """Blobs with centres on a pyramid's last level, measured on the one before."""
     step = 2 ** (len(pyramid) - 2)
     band = blur(pyramid[-1], BAND_INNER)
@@ -81,22 +94,21 @@ def _last_level(pyramid: list[np.ndarray], clipped: np.ndarray, noise: float) ->
     large = keep & (radius > LARGE * max(pyramid[-2].shape[1:]))
     if step >= ZOOM and large.any():
         finer = _measure(pyramid[-1 - ZOOM.bit_length()], centres[large], sign[large], ZOOM)[2]
-        finer[np.isinf(finer)] = 0
         needed = FINE_SHARPNESS * np.maximum(edge, contrast / 2)[large]
         keep[large] = finer > needed + noise * ZOOM / step
     rows = [sign, abs(response), radius * step, contrast, edge, weak_edge, count / N_RAYS]
-    blobs = np.stack([*rows, clipped[*centres.T]])[:, keep]
+    middle = planes[*centres.T]
+    blobs = np.array([*rows, np.where(sign > 0, middle > limits[1], middle < limits[0])])[:, keep]
     blobs[4:6] /= blobs[3]
     return blobs
 
 
 def _measure(planes: np.ndarray, centres: np.ndarray, signs: np.ndarray, zoom: int) -> np.ndarray:
     """Rows of median radius, fall and edge over each blob's rays, a weak edge, and the rays."""
-    rays = np.full((3, len(centres), N_RAYS), np.inf, np.float32)
-    _follow_rays(planes, centres, signs, _offsets(zoom), zoom, np.empty(zoom * RAY_LENGTH), rays)
-    rays.sort()
-    count, each = np.isfinite(rays[0]).sum(1), np.arange(len(centres))
-    return np.vstack([rays[:, each, count // 2], rays[2, each, count // N_RAYS], count])
+    out, rays = np.zeros((5, len(centres))), np.empty((3, N_RAYS))
+    profile = np.empty(zoom * RAY_LENGTH)
+    _follow_rays(planes, centres, signs, _offsets(zoom), zoom, profile, rays, out)
+    return out
 
 
 @cache
@@ -114,10 +126,14 @@ def _extrema(band: np.ndarray, least: np.float32, out: np.ndarray) -> int:
     count = 0
     for z in range(depth):
         for y in range(height):
+            row = band[z, y]
             for x in range(width):
-                size = abs(band[z, y, x])
+                size = abs(row[x])
                 if size > least:
-                    sign, beaten = np.float32(1 if band[z, y, x] > 0 else -1), False
+                    sign, beaten = np.float32(1 if row[x] > 0 else -1), False
+                    # Most pixels lie on a slope, and one look along the row dismisses them.
+                    if max(sign * row[x - (x > 0)], sign * row[x + (x + 1 < width)]) > size:
+                        continue
                     for j in range(y - (y > 0), y + 1 + (y + 1 < height)):
                         for i in range(x - (x > 0), x + 1 + (x + 1 < width)):
                             beaten |= sign * band[z, j, i] > size
@@ -125,6 +141,14 @@ def _extrema(band: np.ndarray, least: np.float32, out: np.ndarray) -> int:
                         out[count, 0], out[count, 1], out[count, 2] = z, y, x
                         count += 1
     return count
+
+
+@inline
+def _insert(rows: np.ndarray, row: int, count: int, value: float) -> None:
+    """Add to the `count` sorted values at the start of a row."""
+    for k in range(count):
+        rows[row, k], value = min(rows[row, k], value), max(rows[row, k], value)
+    rows[row, count] = value
 
 
 @kernel
@@ -135,12 +159,14 @@ def _follow_rays(
     offsets: np.ndarray,
     zoom: int,
     profile: np.ndarray,
+    rays: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """For each ray: where it falls most steeply, how far it falls in all, and its edge."""
+    """Of each ray: where it falls most steeply, how far in all, and its edge. See `_measure`."""
     _, height, width = planes.shape
     for n in range(len(centres)):
         z, y, x = centres[n, 0], 2 * zoom * centres[n, 1], 2 * zoom * centres[n, 2]
+        count = 0
         for ray in range(N_RAYS):
             length = 0
             for k in range(len(profile)):
@@ -161,4 +187,11 @@ def _follow_rays(
                     lowest = profile[k]
             # An outline levels off, while a slope of the light goes on falling.
             edge = steepest - drop if drop > 0 else steepest
-            out[0, n, ray], out[1, n, ray], out[2, n, ray] = place, top - lowest, edge
+            _insert(rays, 0, count, float(place))
+            _insert(rays, 1, count, top - lowest)
+            _insert(rays, 2, count, edge)
+            count += 1
+        if count:
+            for k in range(3):
+                out[k, n] = rays[k, count // 2]
+            out[3, n], out[4, n] = rays[2, count // N_RAYS], count
