@@ -134,6 +134,18 @@ def test_a_pattern_finer_than_the_windows(rng):
     check(steps(rng, truth, 0.15), truth, 0.01)
 
 
+@pytest.mark.parametrize("method", ["auto", "hmrf"])
+def test_pixels_that_are_independent_of_their_neighbours_are_not_smoothed(rng, method):
+    truth = patches(rng, (128, 128), 2, 0)
+    check(steps(rng, truth, 0.15), truth, 0.01, method=method, n_classes=2)
+
+
+def test_a_class_inside_a_thin_shell_of_another_is_not_its_core(rng):
+    height = ndimage.gaussian_filter(rng.normal(size=(100, 100, 100)), 8, mode="wrap")
+    truth = 1 + np.digitize(height, np.quantile(height, (0.5, 0.8)))
+    check(steps(rng, truth, 0.5), truth, 0.04, axes="ZYX")
+
+
 def test_spots_of_a_few_pixels_are_not_smoothed_away(rng):
     truth = spots(rng, FIELD, 60, 1.5)
     labels = bs.segment(photograph(rng, levels(truth, 30, 300))).labels

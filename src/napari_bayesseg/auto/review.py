@@ -16,6 +16,10 @@ _RARE = 0.1  # of the class that it resembles most
 _SPECKS, _THIN, _RAGGED = 1.2, 1.5, 2.5
 _LEAST_EDGE, _CRISP_EDGE = 0.2, 0.5  # a sharp edge scores 1, an even slope 0, and a halo less
 _ENCLOSED, _CORE = 0.9, 12.0  # of a core's border; nats for each pixel, or five deviations
+_EDGE_BLURS, _SOFT = (
+    1.7,
+    1.0,
+)  # blur widths to either end of an edge; pixels of blur that make cores
 _SIZEABLE = 0.15  # of a class's border: a shorter contact says little about the class
 _CLEAR = 6.0  # deviations from the background at which even soft blobs are objects
 _BETA_FOR_SIZE = 2.2  # a third of the evidence that a pixel can give, in nats
@@ -32,7 +36,8 @@ def false_class(planes: np.ndarray, labels: np.ndarray, found: Fit) -> tuple[int
     if count == 1:
         return None
     sizes = np.array([np.count_nonzero(labels == k) for k in range(count)])
-    lengths, edges = _borders(planes, labels, gaussians.means, max(3, round(1.7 * found.blur)))
+    reach = max(3, round(_EDGE_BLURS * found.blur))
+    lengths, edges = _borders(planes, labels, gaussians.means, reach)
     evidence = _divergences(gaussians)
     for k in np.argsort(sizes):
         other, border = int(evidence[k].argmin()), lengths[k].sum()
@@ -48,7 +53,8 @@ def false_class(planes: np.ndarray, labels: np.ndarray, found: Fit) -> tuple[int
         if unpaid or rim or sizes[k] < _FEWEST or evidence[k, other] < _ALIKE:
             return int(k), other
     # A class that is only ever the middle of a like one is its bright core, unless it is crisp.
-    cores = (lengths > _ENCLOSED * lengths.sum(1, keepdims=True)) & (evidence < _CORE) & (count > 2)
+    cores = (lengths > _ENCLOSED * lengths.sum(1, keepdims=True)) & (evidence < _CORE)
+    cores &= count > 2 and found.blur > _SOFT
     margins = edges - np.where(cores, _CRISP_EDGE, _LEAST_EDGE)
     margins[~_needs_edge(gaussians, sizes, lengths)] = np.inf
     k, other = divmod(int(margins.argmin()), count)

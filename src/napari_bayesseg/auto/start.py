@@ -36,15 +36,16 @@ def counted_classes(data: Data, settings: Settings) -> Fit:
         return Fit(mdl.fit(data, settings, Progress()).gaussians, reason="lowest MDL: tiny image")
     pieces = clusters(places, max(_PIECES, 3 * settings.counts[-1]))
     groups = grouping.join(places, pieces)
-    if places.roughness > _ROUGH and _largest(groups) > _ONE_LUMP:
+    too_few, by_pixel = len(groups) < (settings.n_classes or 0), False
+    if (too_few or places.roughness > _ROUGH) and _largest(groups) > _ONE_LUMP:
         # Nearly every window may be a blend. If so, the pixels themselves part into large classes.
         pixels = single_pixels(data.planes)
         finer = grouping.join(pixels, clusters(pixels, len(pieces)))
         if len(finer) > len(groups) and _largest(finer) < _ONE_LUMP:
-            places, pieces, groups = pixels, finer, finer
+            places, pieces, groups, by_pixel = pixels, finer, finer, True
     if len(pieces) < (settings.n_classes or 0):
         return Fit(mdl.fit(data, settings, Progress()).gaussians)
-    if settings.n_classes is None:
+    if settings.n_classes is None or (by_pixel and len(groups) == settings.n_classes):
         moments = _moments(places, groups)
     else:
         moments = _best_classes(data, places, [groups, pieces], settings.n_classes)

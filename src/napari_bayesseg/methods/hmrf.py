@@ -8,11 +8,12 @@ from typing import Protocol
 import numpy as np
 
 from ..engine.blocks import Spacing, boundary
-from ..engine.costs import pixel_costs, to_likelihoods
+from ..engine.costs import cheapest, pixel_costs, to_likelihoods
 from ..engine.fitting import cycle
 from ..engine.gaussians import Gaussians
 from ..engine.moments import class_moments
 from ..engine.potts import Field, bethe_beta
+from ..engine.sample import thin
 from ..engine.threads import scratch, thread_map
 from ..progress import Progress
 from ..settings import Settings
@@ -35,6 +36,7 @@ class Evidence(Protocol):
 # neighbours the prior is stiffer by itself, and the addition shrinks.
 _SMOOTHER = 0.6
 _FIRST_BETA, _MOST_BETA = 2.0, 3.0  # for four neighbours; past the second, corners are rounded off
+_ROWS, _SURE, _FINE = 48, 0.9, 0.2  # rows looked at; mean belief; share of neighbours that differ
 _MOST_STEPS = 20
 _SETTLED = 0.04  # deviations that any class may move in the last step
 LEAST_SWEEPS, MOST_SWEEPS = 3, 24
@@ -98,6 +100,21 @@ class _Part:
         return field.sweeps - 1
 
 
+def _first_beta(planes: np.ndarray, gaussians: Gaussians, degree: float) -> float:
+    """A usual strength, unless pixels are sure of their classes and those form a fine pattern.
+
+    The estimate starts from labels that are already smoothed, so it would never find that pattern.
+    """
+    rows = planes.reshape(len(planes), -1, planes.shape[3])
+    likelihoods = pixel_costs(rows[:, thin(rows.shape[1], _ROWS)], gaussians)
+    labels, known = cheapest(likelihoods), ~np.isnan(to_likelihoods(likelihoods))
+    pairs, usual = known[:, 1:] & known[:, :-1], _FIRST_BETA * (4 / degree) ** 1.5
+    if not pairs.any() or (1 / likelihoods.sum(0))[known].mean() < _SURE:
+        return usual
+    differing = np.mean((labels[:, 1:] != labels[:, :-1])[pairs])
+    return bethe_beta(differing, len(likelihoods), degree) if differing > _FINE else usual
+
+
 class Refinement:
     """EM with beliefs as the weights, begun with one step. Messages are kept between steps.
 
@@ -114,7 +131,7 @@ class Refinement:
         ]
         self.floor, self.fixed, self.travelled = data.floor, beta is not None, 0.0
         self.degree = float(2 * self.parts[0].field.couplings.sum())
-        guess = start.beta or _FIRST_BETA * (4 / self.degree) ** 1.5
+        guess = start.beta or _first_beta(data.planes, start.gaussians, self.degree)
         self.found = replace(start, beta=guess if beta is None else beta)
         self._step(start.gaussians)
 
