@@ -8,7 +8,7 @@ from ..engine.gaussians import Gaussians
 from ..engine.moments import class_moments
 from ..engine.partition import Partition
 from ..engine.sample import usable_pixels
-from ..methods import descent, mdl
+from ..methods import descent, hmrf, mdl
 from ..methods.common import Data, Fit, block_units
 from ..progress import Progress
 from ..settings import Settings
@@ -51,12 +51,13 @@ def counted_classes(data: Data, settings: Settings) -> Fit:
         moments = _best_classes(data, places, [groups, pieces], settings.n_classes)
     sure = min(_SURE, max(len(group.members) for group in groups))
     grain = max(float(np.exp(group.noise)) for group in groups if len(group.members) >= sure)
-    return Fit(
+    start = Fit(
         Gaussians.from_moments(moments, data.floor),
         reason="this many are distinct; more would only split a class or follow rims",
         blur=rims.edge_blur(data.planes, grain),
         grain=grain,
     )
+    return hmrf.with_first_beta(data, start) if by_pixel else start
 
 
 def _best_classes(

@@ -12,7 +12,7 @@ from ..engine.costs import cheapest, pixel_costs, to_likelihoods
 from ..engine.fitting import cycle
 from ..engine.gaussians import Gaussians
 from ..engine.moments import class_moments
-from ..engine.potts import Field, bethe_beta
+from ..engine.potts import Field, bethe_beta, couplings
 from ..engine.sample import thin
 from ..engine.threads import scratch, thread_map
 from ..progress import Progress
@@ -48,7 +48,7 @@ _TINY = 2**16  # pixels: in a smaller image sweeps cost next to nothing, so fewe
 
 def fit(data: Data, settings: Settings, progress: Progress) -> Fit:
     """The mixture, then its classes refined under the Potts prior."""
-    start = mdl.fit(data, settings, progress.part(0, 0.5))
+    start = with_first_beta(data, mdl.fit(data, settings, progress.part(0, 0.5)))
     refinement = Refinement(data, start, settings.beta, list(map(Densities, data.parts)))
     refinement.run(_MOST_STEPS, _SETTLED, progress.part(0.5, 1))
     return refinement.finish()
@@ -100,19 +100,21 @@ class _Part:
         return field.sweeps - 1
 
 
-def _first_beta(planes: np.ndarray, gaussians: Gaussians, degree: float) -> float:
-    """A usual strength, unless pixels are sure of their classes and those form a fine pattern.
+def with_first_beta(data: Data, start: Fit) -> Fit:
+    """The start with a low beta, if pixels are sure of their classes and those form a fine pattern.
 
-    The estimate starts from labels that are already smoothed, so it would never find that pattern.
+    The estimate begins from labels that are already smoothed, so it would never find that pattern.
     """
-    rows = planes.reshape(len(planes), -1, planes.shape[3])
-    likelihoods = pixel_costs(rows[:, thin(rows.shape[1], _ROWS)], gaussians)
+    rows = data.planes.reshape(len(data.planes), -1, data.planes.shape[3])
+    likelihoods = pixel_costs(rows[:, thin(rows.shape[1], _ROWS)], start.gaussians)
     labels, known = cheapest(likelihoods), ~np.isnan(to_likelihoods(likelihoods))
-    pairs, usual = known[:, 1:] & known[:, :-1], _FIRST_BETA * (4 / degree) ** 1.5
+    pairs = known[:, 1:] & known[:, :-1]
     if not pairs.any() or (1 / likelihoods.sum(0))[known].mean() < _SURE:
-        return usual
-    differing = np.mean((labels[:, 1:] != labels[:, :-1])[pairs])
-    return bethe_beta(differing, len(likelihoods), degree) if differing > _FINE else usual
+        return start
+    if (differing := np.mean((labels[:, 1:] != labels[:, :-1])[pairs])) < _FINE:
+        return start
+    degree = 2 * couplings(data.spacing, len(data.valid)).sum()
+    return replace(start, beta=bethe_beta(differing, len(likelihoods), degree) + 1e-6)
 
 
 class Refinement:
@@ -131,7 +133,7 @@ class Refinement:
         ]
         self.floor, self.fixed, self.travelled = data.floor, beta is not None, 0.0
         self.degree = float(2 * self.parts[0].field.couplings.sum())
-        guess = start.beta or _first_beta(data.planes, start.gaussians, self.degree)
+        guess = start.beta or _FIRST_BETA * (4 / self.degree) ** 1.5
         self.found = replace(start, beta=guess if beta is None else beta)
         self._step(start.gaussians)
 
