@@ -120,8 +120,6 @@ def _sharpest(blocks: _Blocks, search: Search, sums: np.ndarray) -> Trial | None
     """Terms that are not needed can only lead the search astray, so they join last, if they pay."""
     choices = [blocks.powers.sum(1) <= most for most in (1, 2, DEGREE)]
     starts = [(search.judge(solve(sums, used)), used) for used in choices]
-    if max(start.saved for start, _ in starts) < 0:
-        return None
     start, used = max(starts, key=lambda entry: entry[0].saved - blocks.price * entry[1].mean())
     found = search.sharpen(start, used, blocks.price, ROUNDS)
     if found.saved < blocks.price / 2:
