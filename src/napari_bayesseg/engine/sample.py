@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+_LANES = 16
 _WIDTH = 600  # rows about this long amortise a kernel's loops and still fit the first-level cache
 
 
@@ -37,7 +38,8 @@ class Layout:
         if len(shapes) > 1:
             height, width = ((math.ceil(n / gap) + 1) * gap for n in (height, width))
         self.cell, self.columns = (height, width), min(len(shapes), max(1, _WIDTH // width))
-        self.shape = depth, math.ceil(len(shapes) / self.columns) * height, self.columns * width
+        rows_high = math.ceil(len(shapes) / self.columns) * height
+        self.shape = whole_vectors((depth, rows_high, self.columns * width))
         corners = [
             (0, i // self.columns * height, i % self.columns * width) for i in range(len(shapes))
         ]
@@ -83,6 +85,11 @@ class Sample(NamedTuple):
         """Lay out tiles of planes."""
         layout = Layout([tile.shape[1:] for tile in tiles], places, gap)
         return cls(layout.arrange(tiles, np.nan, tiles[0]), layout)
+
+
+def whole_vectors(shape: tuple[int, ...]) -> tuple[int, ...]:
+    """The shape with rows of whole cache lines. A ragged end can double the time of a sweep."""
+    return (*shape[:-1], -(-shape[-1] // _LANES) * _LANES)
 
 
 def _scaled(index: np.ndarray, length: int | np.ndarray) -> np.ndarray:

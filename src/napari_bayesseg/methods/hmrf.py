@@ -42,7 +42,7 @@ _SETTLED = 0.04  # deviations that any class may move in the last step
 LEAST_SWEEPS, MOST_SWEEPS = 3, 24
 # Sweeps stop when one more changes fewer labels than this share of the boundary. More may change
 # on blurred edges, whose place is in doubt anyway, and in a volume, whose sweeps cost far more.
-_STILL, _STILL_IF_BLURRED = 0.015, 0.045
+_STILL, _STILL_IF_BLURRED = 0.02, 0.045
 _TINY = 2**16  # pixels: in a smaller image sweeps cost next to nothing, so fewer may change
 
 

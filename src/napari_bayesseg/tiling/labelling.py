@@ -12,7 +12,7 @@ from ..engine.blocks import enlarge
 from ..engine.costs import mix, pixel_costs, to_likelihoods
 from ..engine.moments import label_moments
 from ..engine.potts import Field
-from ..engine.sample import Place
+from ..engine.sample import Place, whole_vectors
 from ..engine.threads import scratch
 from ..inputs.frame import Frame, Patch, as_labels
 from ..inputs.windows import Box
@@ -61,11 +61,10 @@ class Labeller:
         if self.classifier.settings.method == "descent":
             return np.equal.outer(names, self.labels(box)).astype(np.float32)
         patch, inner = self._read(box, margin(self.classifier, self.frame))
-        beliefs = scratch("beliefs", (len(self.classifier.components), *patch.raw.shape[1:]))
+        count = len(self.classifier.components)
+        beliefs = scratch("beliefs", (count, *whole_vectors(patch.raw.shape[1:])))
         self._propagate(patch, beliefs)
-        return mix(beliefs, np.equal.outer(names, self.classifier.lookup[: len(beliefs)]))[
-            :, *inner
-        ]
+        return mix(beliefs, np.equal.outer(names, self.classifier.lookup[:count]))[:, *inner]
 
     def uncertainty(self, box: Box) -> np.ndarray:
         """The belief in all classes but the likeliest."""
@@ -153,7 +152,8 @@ class Labeller:
         ]
 
     def _propagate(self, patch: Patch, beliefs: np.ndarray | None = None) -> np.ndarray:
-        model, planes, spacing = self.classifier, self._planes(patch), self.frame.spacing
+        model, spacing, width = self.classifier, self.frame.spacing, patch.raw.shape[3]
+        planes = _widened(self._planes(patch), np.nan)
         likelihoods = scratch("likelihoods", (len(model.components), *planes.shape[1:]))
         if model.settings.method == "auto":
             edges = rims.Edges(planes, model.blur, model.grain, spacing)
@@ -161,10 +161,9 @@ class Labeller:
         else:
             to_likelihoods(pixel_costs(planes, model.deciding, out=likelihoods))
         if patch.known is not None:
-            pin(likelihoods, patch.known, model.lookup[: len(likelihoods)])
-        valid = np.ones(planes.shape[1:], bool) if patch.valid is None else patch.valid
-        field = Field(valid, len(likelihoods), spacing, "messages")
-        return field.sweep(likelihoods, model.beta, model.sweeps, beliefs)
+            pin(likelihoods, _widened(patch.known, 0), model.lookup[: len(likelihoods)])
+        field = Field(planes[0] == planes[0], len(likelihoods), spacing, "messages")
+        return field.sweep(likelihoods, model.beta, model.sweeps, beliefs)[..., :width]
 
     def _named(self, components: np.ndarray, patch: Patch) -> np.ndarray:
         """Components as labels, with scribbles and exclusions in force."""
@@ -177,3 +176,12 @@ class Labeller:
         if patch.known is not None:
             np.copyto(labels, patch.known, where=np.isin(patch.known, in_order))
         return labels if patch.valid is None else labels * patch.valid
+
+
+def _widened(array: np.ndarray, fill: float) -> np.ndarray:
+    """The array with its rows filled out to `whole_vectors`."""
+    if (shape := whole_vectors(array.shape)) == array.shape:
+        return array
+    out = np.full(shape, fill, array.dtype)
+    out[..., : array.shape[-1]] = array
+    return out
