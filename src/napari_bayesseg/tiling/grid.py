@@ -10,8 +10,8 @@ from ..inputs.windows import Box
 Shape = tuple[int, ...]
 
 # With their overlap, tiles have rows of whole vectors and messages that stay in cache.
-_PLANE_TILE, _VOLUME_TILE = (1, 256, 448), (16, 32, 256)
-_CHUNK_TILES = {1: (1, 4, 2), 16: (8, 8, 1)}  # a dask task is worth about a tenth of a second
+_PLANE_TILE, _VOLUME_TILE = (1, 256, 448), (16, 16, 256)
+_CHUNK_TILES = {1: (1, 4, 2), 16: (8, 16, 1)}  # a dask task is worth about a tenth of a second
 
 
 def tile_shape(shape: Shape) -> Shape:
