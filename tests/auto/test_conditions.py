@@ -23,6 +23,19 @@ def test_light_that_multiplies_is_removed_and_offered_as_a_field(rng, shape):
     assert np.corrcoef(result.shading[0].ravel(), light.ravel())[0, 1] > 0.98
 
 
+def test_light_is_found_across_a_large_patchwork(rng):
+    truth = np.tile(patches(rng, (512, 512), 4, 12), (4, 4))
+    result = bs.segment(photograph(rng, levels(truth, 40, 90, 160, 260) * lamp(truth.shape, 0.5)))
+    assert result.n_classes == 4 and wrong(result.labels, truth) < 0.02
+
+
+@pytest.mark.parametrize("copies", [2, 4])
+def test_small_dense_spots_in_a_large_image_are_foreground(rng, copies):
+    truth = np.tile(spots(rng, (560, 560), 1600, 3), (copies, copies))
+    result = bs.segment(photograph(rng, levels(truth, 20, 200), 0.7))
+    assert wrong(result.foreground, truth == 2) < 0.04
+
+
 def test_haze_that_adds_is_removed(rng):
     truth = spots(rng, FIELD, 40, 12)
     result = bs.segment(photograph(rng, levels(truth, 10, 70) + 150 * lamp(FIELD, 0.9)))

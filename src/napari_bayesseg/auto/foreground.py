@@ -120,10 +120,13 @@ def fit_foreground(
     )
     sign = -1 if dark else 1
     found = survey.population(sign)
-    if stride > 2 and (found is None or found.radius < CLOSE_UP_RADIUS):
+    # Small objects that the overview steps over pass for noise there, or for a faint pattern.
+    doubtful = found is None or found.contrast < FAINT * noise
+    if stride > 1 and (doubtful or (stride > 2 and found and found.radius < CLOSE_UP_RADIUS)):
         close = _Survey(sample.close_ups(planes, signals, stride), weights, density)
         if closer := close.population(sign):
             found, survey, signals, stride = closer, close, close.signals, 1
+            noise = min(noise, close.noise)
     faint = found is None or found.contrast < FAINT * noise
     if faint and (packed := packed_population(survey.bands, noise)):
         # Their gaps are as good blobs as they are, so doubt goes to bright.

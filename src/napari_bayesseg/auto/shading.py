@@ -43,6 +43,7 @@ class _Blocks(NamedTuple):
     second: np.ndarray
     changes: np.ndarray  # of the terms, from the first block of a slope to the second
     price: float  # of the parameters
+    scattered: bool  # whether they are tiles of a frame, and not all of it
 
 
 def estimate(sample: Sample, floor: np.ndarray) -> tuple[LightField | None, ...]:
@@ -77,7 +78,18 @@ def _blocks(layout: Layout, shape: tuple[int, ...], excluded: bytes) -> _Blocks 
     (terms, z), changes = terms_at(blocks), terms_at(ends[1])[0] - terms_at(ends[0])[0]
     means = terms.mean(1)
     beside = np.minimum(blocks + np.array([[1], [known.shape[2]]]), known.size - 1)
-    return _Blocks(powers, blocks, beside, terms - means[:, None], means, z, *ends, changes, price)
+    return _Blocks(
+        powers,
+        blocks,
+        beside,
+        terms - means[:, None],
+        means,
+        z,
+        *ends,
+        changes,
+        price,
+        len(layout.table) > 1,
+    )
 
 
 def _slopes(known: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -120,6 +132,10 @@ def _sharpest(blocks: _Blocks, search: Search, sums: np.ndarray) -> Trial | None
     """Terms that are not needed can only lead the search astray, so they join last, if they pay."""
     choices = [blocks.powers.sum(1) <= most for most in (1, 2, DEGREE)]
     starts = [(search.judge(solve(sums, used)), used) for used in choices]
+    if blocks.scattered:
+        # Over a large frame, the errors of short slopes add up to more than the field.
+        levels = _from_levels(search)
+        starts += [(search.judge(solve(levels, used)), used) for used in choices[1:]]
     start, used = max(starts, key=lambda entry: entry[0].saved - blocks.price * entry[1].mean())
     found = search.sharpen(start, used, blocks.price, ROUNDS)
     if found.saved < blocks.price / 2:
@@ -141,6 +157,23 @@ def _earns_its_place(blocks: _Blocks, search: Search, found: Trial, steps: np.nd
     return bool(after - before <= _FALSE_SLOPES)
 
 
+def _from_levels(search: Search) -> np.ndarray:
+    """The regression of the blocks' values on the terms, with objects left out by their weights."""
+    residuals = search.offsets
+    for _ in range(2):
+        residuals = residuals - np.median(residuals)
+        trust = _tukey(residuals, 1.48 * float(np.median(np.abs(residuals))) + search.noise)
+        shares = trust / trust.sum()
+        terms = search.terms - np.einsum("tn,n->t", search.terms, shares)[:, None]
+        sums = products(terms, search.offsets, trust)
+        residuals = search.offsets - heights(solve(sums), search.terms)
+    return sums
+
+
+def _tukey(residuals: np.ndarray, spread: float) -> np.ndarray:
+    return np.maximum(0, 1 - (residuals / f32(4 * spread)) ** 2) ** 2
+
+
 def _from_slopes(
     blocks: _Blocks, steps: np.ndarray, floor: float
 ) -> tuple[np.ndarray, np.ndarray, float]:
@@ -151,7 +184,7 @@ def _from_slopes(
     residuals = steps
     for _ in range(3):
         spread = max(1.48 * float(np.median(np.abs(residuals))), (floor / 8) ** 0.5)
-        trust = np.maximum(0, 1 - (residuals / f32(4 * spread)) ** 2) ** 2
+        trust = _tukey(residuals, spread)
         sums = products(blocks.changes, steps, trust)
         residuals = steps - heights(solve(sums), blocks.changes)
     return sums, trust, spread / 2**0.5

@@ -22,6 +22,7 @@ from .conditions import Conditions, light, unpadded
 from .grid import spread
 
 _MOST_FRAMES, _MOST_OF_A_SERIES = 64, 12
+_EVERY = 17  # rows between those that the noise is judged on
 _TILES, _POOLED_TILES = 28, 192  # that the classes are fitted to: of one frame, and of several
 
 
@@ -110,7 +111,7 @@ def _shot(
     lights = [features.light(window) for window in windows]
     tiles = _tiles(sample, patches)
     if boxes != [frame.box]:
-        kept = thin(len(boxes), count or _TILES).tolist()
+        kept = thin(len(boxes), count or (len(boxes) if _noisy(sample) else _TILES)).tolist()
         boxes, tiles = [boxes[i] for i in kept], [tiles[i] for i in kept]
     elif count is not None:
         boxes = spread(frame.shape, sampling.sample_tile(frame.shape), count)
@@ -123,6 +124,17 @@ def _shot(
         if patches := frame.read([b for i, b in enumerate(extra) if b not in boxes + extra[:i]]):
             tiles += _tiles(conditions.sample(features, patches), patches)
     return Shot(frame, conditions, sample, tiles, lights)
+
+
+def _noisy(sample: Sample) -> bool:
+    """Whether most of the variance is noise, so that classes need every tile to show."""
+    lines = sample.planes[:, :, ::_EVERY]
+    steps = lines[..., 1:] - lines[..., :-1]
+    known = ~np.isnan(steps[0])
+    if not known.any():
+        return False
+    # A step between neighbours has twice the variance of the noise.
+    return bool(steps[:, known].var(1).sum() > lines[..., 1:][:, known].var(1).sum())
 
 
 def _tiles(sample: Sample, patches: list[Patch]) -> list[Tile]:
