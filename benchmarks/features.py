@@ -157,12 +157,14 @@ class Bench:
                     small, big = (
                         partial(segment, i, axes=scene.axes) for i in (scene.image, large)
                     )
-                    times = self.seconds(small, big, partial(_on_one_thread, small))
+                    alone = (partial(_on_one_thread, job) for job in (small, big))
+                    times = self.seconds(small, big, *alone)
                     yield {
                         "Job": f"{name}, {job}",
                         "Large, s": figure(times[1]),
                         "Time for 10 times the pixels": f"{times[1] / times[0]:.1f}",
-                        "Gain from threads at 4 MP": f"{times[2] / times[0]:.2f}",
+                        "Gain from threads, small": f"{times[2] / times[0]:.2f}",
+                        "Gain from threads, large": f"{times[3] / times[1]:.2f}",
                     }
 
     def shell(self) -> Iterator[dict]:

@@ -1,5 +1,6 @@
 """Running dask tasks with progress and cancel, on threads or on the active cluster."""
 
+import sys
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count
@@ -16,6 +17,8 @@ POLL_SECONDS = 0.2
 
 def active_client() -> Any:
     """The ``distributed.Client`` that dask would compute on, or None."""
+    if "distributed" not in sys.modules:  # asking dask would import it, which takes a while
+        return None
     scheduler = dask.base.get_scheduler()
     return getattr(scheduler, "__self__", None)
 

@@ -78,11 +78,13 @@ def frame_sample(frame: Frame) -> list[Patch]:
     return frame.read(masked_boxes(frame, sample_boxes(frame)))
 
 
-def observe(frame: Frame, classifier: Classifier) -> Conditions:
-    """The conditions of a frame under a frozen model."""
+def observe(frame: Frame, classifier: Classifier, evenly_lit: bool = False) -> Conditions:
+    """The conditions of a frame under a frozen model. If `evenly_lit`, no field is looked for."""
     settings, frame = classifier.settings, unpadded(frame, classifier.settings)
-    if settings.method != "auto" and not settings.follow_intensity:
-        return Conditions()
+    if evenly_lit or settings.method != "auto" or not settings.shading:
+        if not settings.follow_intensity:
+            return Conditions(frame.fill)
+        settings = replace(settings, shading=False)
     found, sample = light(frame, frame_sample(frame), classifier.features, settings)
     return found.following(sample, classifier) if settings.follow_intensity else found
 

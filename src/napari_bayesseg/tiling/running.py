@@ -4,11 +4,13 @@ import itertools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from ..classifier import Classifier
+from ..engine.sample import thin
 from ..engine.threads import serial, thread_map
 from ..errors import require_memory
 from ..inputs.frame import SMALL, Frame
@@ -18,6 +20,8 @@ from ..progress import Progress
 from .conditions import Conditions, observe
 from .grid import Shape, chunk_shape, cuts, divide, extent, grow, tile_shape, within
 from .labelling import Labeller, margin, scales_margin
+
+_PROBES, _SMALL_FRAME = 16, 2**18  # frames of a series that are searched for shading; pixels
 
 
 @dataclass(frozen=True)
@@ -50,8 +54,19 @@ class Run:
         """The labeller of one frame."""
         frame = self._frame(index)
         if index not in self.seen:
-            self.seen[index] = observe(frame.near(), self.classifier)
+            self.seen[index] = observe(frame.near(), self.classifier, self._evenly_lit)
         return _labeller(self.classifier, frame, self.seen[index])
+
+    @cached_property
+    def _evenly_lit(self) -> bool:
+        """Whether a long series of small frames shows no field of light in a spread of them.
+
+        The search for one would then take several times as long as the labels, in every frame.
+        """
+        if self.source.n_frames < 4 * _PROBES or math.prod(self.source.shape) > _SMALL_FRAME:
+            return False
+        frames = map(self._frame, thin(self.source.n_frames, _PROBES).tolist())
+        return not any(any(observe(frame.near(), self.classifier).fields) for frame in frames)
 
     def array(self, product: Product, progress: Progress) -> Any:
         """The product for the whole image, in the labels' axes: lazy if the image is."""
@@ -115,6 +130,7 @@ class Run:
     def _each_box(
         self, job: Callable[[Labeller, Box], Any], product: Product, progress: Progress
     ) -> list[Any]:
+        self._evenly_lit  # noqa: B018 (decided once, before the threads ask)
         share = 0.3 * (len(self.seen) < self.source.n_frames > 1)
         labellers = self.each_frame(self.labeller, progress.part(0, share), "Estimating the light")
         frame = labellers[0].frame
@@ -159,7 +175,14 @@ class Run:
         graphs = {name: a for name, a in frame.arrays.items() if a.computed}
         direct = {name: a for name, a in frame.arrays.items() if not a.computed}
         plan = _Plan(
-            self.classifier, replace(frame, arrays=direct), seen, product, sides, reach, task
+            self.classifier,
+            replace(frame, arrays=direct),
+            seen,
+            product,
+            sides,
+            reach,
+            task,
+            self._evenly_lit,
         )
         depth = {axis + 2: m if len(sides[axis]) > 1 else 0 for axis, m in enumerate(reach)}
         blocks = []
@@ -190,6 +213,7 @@ class _Plan:
     sides: list[list[slice]]
     reach: Shape
     task: Callable[[Labeller, Product, Box], np.ndarray]
+    evenly_lit: bool
 
 
 def _labeller(classifier: Classifier, frame: Frame, conditions: Conditions) -> Labeller:
@@ -205,7 +229,7 @@ def _run_chunk(
     given = {name: holding(block[0], outer) for name, block in zip(names, blocks, strict=True)}
     with serial():
         frame = replace(plan.frame, index=index, arrays=plan.frame.arrays | given).loaded(outer)
-        conditions = plan.seen.get(index) or observe(frame, plan.classifier)
+        conditions = plan.seen.get(index) or observe(frame, plan.classifier, plan.evenly_lit)
         return plan.task(_labeller(plan.classifier, frame, conditions), plan.product, box)
 
 
