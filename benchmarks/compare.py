@@ -3,7 +3,7 @@
     python benchmarks/compare.py
 
 The other tools run in an environment of their own. If it does not exist, it is made from
-benchmarks/peers.txt, which takes about 1 GB. Memory is read as Linux reports it.
+benchmarks/peers.txt. Memory is read as Linux reports it.
 """
 
 import json

@@ -21,7 +21,7 @@ from workloads import wrong
 
 MOST_RUNS, PATIENCE = 9, 1.0  # a quick tool runs again until it has used this many seconds
 MIXTURE_SAMPLE = 50_000  # fitting on more pixels costs time and gains nothing
-# Each iteration past these changes the error by less than a tenth of itself.
+# These bound the slow tools' time; more iterations may lower their error a little.
 GRAPH_CUT_CYCLES, DIPY_ITERATIONS, ATROPOS_ITERATIONS = 2, 20, 5
 
 
@@ -131,7 +131,7 @@ CONTENDERS = {
     "Blur and mixture": Contender(mixture, "scikit-learn", "blur", _BLURS, _BLURS),
     "Graph cuts": Contender(graph_cuts, "PyMaxflow", "beta", (1, 1.5, 2, 3), (0.5, 0.75, 1, 1.5)),
     "DIPY HMRF": Contender(dipy_hmrf, "dipy", "beta", (0.4, 0.6, 1, 1.5), (0.3, 0.5, 0.7, 1)),
-    "ANTs Atropos": Contender(atropos, "antspyx", "smoothing", (0.7, 1, 1.4), (0.2, 0.3, 0.5)),
+    "ANTs Atropos": Contender(atropos, "antspyx", "smoothing", (1, 1.4, 2), (0.3, 0.5, 0.8)),
 }
 
 

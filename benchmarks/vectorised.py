@@ -22,7 +22,26 @@ import probes
 import workloads
 
 # Functions with loops that cannot be, or need not be, vectorised: how many, and why.
-SCALAR: dict[str, tuple[int, str]] = {}
+SCALAR: dict[str, tuple[int, str]] = {
+    "basins._climb": (3, "Follows paths"),
+    "basins._find_passes": (1, "Appends to a list"),
+    "basins._point_uphill": (1, "Visits scattered pixels"),
+    "blobs._extrema": (1, "Runs on the survey only"),
+    "blobs._follow_rays": (2, "Follows paths"),
+    "blobs._insert": (1, "Sorts a few values"),
+    "distance._lower_envelope": (2, "Each step needs the last"),
+    "filters._convolve": (1, "Mirrors the ends of a row"),
+    "gaussians._prices": (1, "Runs over parameters, not pixels"),
+    "gaussians._solve": (1, "Runs over parameters, not pixels"),
+    "light.even_out": (1, "Runs over parameters, not pixels"),
+    "moments._label_moments": (1, "Adds to scattered sums"),
+    "partition._move": (1, "Adds to scattered sums"),
+    "partition._seed": (1, "Stops early"),
+    "potts._sweeps": (1, "Runs over sweeps, not pixels"),
+    "unions._root": (1, "Follows paths"),
+    "unions.join_runs": (2, "Follows paths"),
+    "unions.merge_over_passes": (2, "Follows paths"),
+}
 
 _BLOCK = re.compile(r"^vector\.body[\w.]*:.*?\n\n(?!pred\.)", re.MULTILINE | re.DOTALL)
 _VECTOR = re.compile(r"<(?:vscale x )?(\d+) x (?:float|double|i\d+)>.*!dbg (!\d+)")

@@ -43,20 +43,9 @@ class Field:
         out = likelihoods[:0] if beliefs is None else beliefs
         cavities = scratch("cavities", (4, len(likelihoods), likelihoods.shape[-1]))
         totals = scratch("totals", (5, likelihoods.shape[-1]))
-        for left in reversed(range(max(count, 1))):
-            wanted = labels[:0] if left else labels
-            _sweep(
-                likelihoods,
-                self.valid,
-                gains,
-                self.sweeps,
-                self.messages,
-                wanted,
-                out,
-                cavities,
-                totals,
-            )
-            self.sweeps += 1
+        first, self.sweeps = self.sweeps, self.sweeps + max(count, 1)
+        work = self.messages, labels, out, cavities, totals
+        _sweeps(likelihoods, self.valid, gains, first, self.sweeps, *work)
         return labels
 
     def disagreement(self, beliefs: np.ndarray, beta: float) -> np.ndarray:
@@ -91,6 +80,24 @@ def bethe_beta(disagreement: float, n_classes: int, degree: float) -> float:
     if disagreement >= rates[0]:
         return float(np.log(max(others * (1 - disagreement) / max(disagreement, 1e-9), 1)))
     return float(np.interp(-disagreement, -rates, np.log1p(gain)))
+
+
+@bare
+def _sweeps(
+    likelihoods: np.ndarray,
+    valid: np.ndarray,
+    gains: np.ndarray,
+    first: int,
+    stop: int,
+    messages: np.ndarray,
+    labels: np.ndarray,
+    beliefs: np.ndarray,
+    cavities: np.ndarray,
+    totals: np.ndarray,
+) -> None:
+    for done in range(first, stop):
+        wanted = labels[: len(labels) * (done == stop - 1)]
+        _sweep(likelihoods, valid, gains, done, messages, wanted, beliefs, cavities, totals)
 
 
 @bare

@@ -5,6 +5,7 @@ import numpy as np
 from .jit import inline, kernel
 
 f32 = np.float32
+_TINY = f32(1e-15)
 _CREST = 3.0  # a slope is at most this many times the lesser of the steps to either neighbour
 
 
@@ -130,11 +131,13 @@ def _direction(products: np.ndarray, noise: f32) -> None:
     xy, xz, yz = products[1, 0], products[2, 0], products[2, 1]
     for x in range(len(xx)):
         a, b, c, ab, ac, bc = xx[x], yy[x], zz[x], xy[x], xz[x], yz[x]
-        first, second = (a >= b) & (a >= c), b >= c
-        u = a if first else ab if second else ac
-        v = ab if first else b if second else bc
-        w = ac if first else bc if second else c
-        excess = a + b + c - noise
-        length = np.sqrt(excess / (a + b + c)) / np.sqrt(u * u + v * v + w * w)
-        length = length if excess > 0 else f32(0)
+        first = f32((a >= b) & (a >= c))
+        second = (f32(1) - first) * f32(b >= c)
+        third = f32(1) - first - second
+        u = first * a + second * ab + third * ac
+        v = first * ab + second * b + third * bc
+        w = first * ac + second * bc + third * c
+        total = a + b + c
+        excess = (total - noise) * f32(total > noise)
+        length = np.sqrt(excess / (total + _TINY)) / (np.sqrt(u * u + v * v + w * w) + _TINY)
         xx[x], yy[x], zz[x] = u * length, v * length, w * length

@@ -110,11 +110,11 @@ def in_background(function: Callable[..., Outcome], *arguments: object) -> Calla
 def scratch(name: str, shape: tuple[int, ...]) -> np.ndarray:
     """A float32 buffer that this thread reuses: fresh pages would cost more than a sweep."""
     size = math.prod(shape)
-    if len(getattr(_local, name, ())) < size + 16:
-        setattr(_local, name, np.empty(size + 16, np.float32))
-    buffer = getattr(_local, name)
-    start = -buffer.ctypes.data % 64 // 4  # vector loads are fastest from a cache line's start
-    return buffer[start : start + size].reshape(shape)
+    if len(getattr(_local, name, ())) <= size:
+        fresh = np.empty(size + 16, np.float32)
+        # Vector loads are fastest from the start of a cache line.
+        setattr(_local, name, fresh[-fresh.ctypes.data % 64 // 4 :])
+    return getattr(_local, name)[:size].reshape(shape)
 
 
 @cache

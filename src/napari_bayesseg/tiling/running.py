@@ -21,6 +21,7 @@ from .conditions import Conditions, observe
 from .grid import Shape, chunk_shape, cuts, divide, extent, grow, tile_shape, within
 from .labelling import Labeller, margin, scales_margin
 
+_TILES_A_TASK, _LEAST_TASKS = 8, 16  # enough tasks are left to share out evenly
 _PROBES, _SMALL_FRAME = 16, 2**18  # frames of a series that are searched for shading; pixels
 
 
@@ -141,8 +142,11 @@ class Run:
         else:
             boxes = [frame.box]
         pieces, found = list(itertools.product(labellers, boxes)), []
-        for outcome in thread_map(lambda piece: job(*piece), pieces):
-            found.append(outcome)
+        # Waking this thread for every tile would take a tenth of a core from the pool.
+        size = max(1, min(_TILES_A_TASK, len(pieces) // _LEAST_TASKS)) if not product.whole else 1
+        tasks = [pieces[start : start + size] for start in range(0, len(pieces), size)]
+        for outcomes in thread_map(lambda task: list(itertools.starmap(job, task)), tasks):
+            found += outcomes
             progress.part(share, 1)(len(found) / len(pieces), f"Computing the {product.name}")
         return found
 
