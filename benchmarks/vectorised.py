@@ -37,7 +37,6 @@ SCALAR: dict[str, tuple[int, str]] = {
     "moments._label_moments": (1, "Adds to scattered sums"),
     "partition._move": (1, "Adds to scattered sums"),
     "partition._seed": (1, "Stops early"),
-    "potts._sweeps": (1, "Runs over sweeps, not pixels"),
     "unions._root": (1, "Follows paths"),
     "unions.join_runs": (2, "Follows paths"),
     "unions.merge_over_passes": (2, "Follows paths"),
