@@ -195,7 +195,7 @@ def _refine(data: Data, planes: np.ndarray, gaussians: Gaussians, settings: Sett
         units = _free_units(planes, block, free)
         held = units[0] > 0
         fixed = moments_of(np.where(free, np.uint8(NONE), labels), block)
-        partition = Partition(units[:, held], labels[free][held], count, fixed)
+        partition = Partition(units.compress(held, axis=1), labels[free][held], count, fixed)
         descend(partition, data.floor)
         moved = np.full(len(held), NONE, np.uint8)
         moved[held] = partition.labels

@@ -11,12 +11,15 @@ Shape = tuple[int, ...]
 
 # With their overlap, tiles have rows of whole vectors and messages that stay in cache.
 _PLANE_TILE, _VOLUME_TILE = (1, 256, 448), (16, 16, 256)
+_BLOCKS_TILE = (32, 64, 256)  # the descent has a wider margin, and no messages
 _CHUNK_TILES = {1: (1, 4, 2), 16: (8, 16, 1)}  # a dask task is worth about a tenth of a second
 
 
-def tile_shape(shape: Shape) -> Shape:
-    """The tile for a frame of this shape."""
-    return _VOLUME_TILE if shape[0] > 1 else _PLANE_TILE
+def tile_shape(shape: Shape, blocks: bool = False) -> Shape:
+    """The tile for a frame of this shape, for messages or for the descent's `blocks`."""
+    if shape[0] == 1:
+        return _PLANE_TILE
+    return _BLOCKS_TILE if blocks else _VOLUME_TILE
 
 
 def chunk_shape(shape: Shape) -> Shape:

@@ -136,7 +136,7 @@ class Run:
         labellers = self.each_frame(self.labeller, progress.part(0, share), "Estimating the light")
         frame = labellers[0].frame
         if not product.whole:
-            boxes = divide(frame.box, tile_shape(frame.shape))
+            boxes = _tiles(labellers[0], product, frame.box)
         elif frame.size > SMALL:
             boxes = list(itertools.product(*self._chunks(self._margin(product))))
         else:
@@ -237,15 +237,20 @@ def _run_chunk(
         return plan.task(_labeller(plan.classifier, frame, conditions), plan.product, box)
 
 
+def _tiles(labeller: Labeller, product: Product, box: Box) -> list[Box]:
+    blocks = labeller.classifier.settings.method == "descent" or product.make is Labeller.scales
+    return divide(box, tile_shape(labeller.frame.shape, blocks))
+
+
 def _fill(labeller: Labeller, product: Product, box: Box) -> np.ndarray:
     out = np.empty((1, math.prod(product.layers), *extent(box)), product.dtype)
-    for tile in [box] if product.whole else divide(box, tile_shape(labeller.frame.shape)):
+    for tile in [box] if product.whole else _tiles(labeller, product, box):
         out[:, :, *within(tile, box)] = product.make(labeller, tile)
     return out
 
 
 def _total(labeller: Labeller, product: Product, box: Box) -> np.ndarray:
-    parts = [product.make(labeller, tile) for tile in divide(box, tile_shape(labeller.frame.shape))]
+    parts = [product.make(labeller, tile) for tile in _tiles(labeller, product, box)]
     return pooled(np.array(parts)).reshape(1, -1, 1, 1, 1)
 
 
