@@ -186,6 +186,14 @@ def test_the_count_that_was_found_gives_the_same_classes_when_it_is_given(rng):
     assert wrong(bs.segment(image, n_classes=6).labels, bs.segment(image).labels) < 0.004
 
 
+def test_a_given_count_does_not_go_to_the_edges_instead_of_a_class(rng):
+    truth = patches(rng, FIELD, 7)
+    check(steps(rng, truth, 0.3), truth, 0.01, n_classes=7)
+    truth = spots(rng, FIELD, 40, 13)
+    truth[:14, :14] = 3
+    check(photograph(rng, levels(truth, 40, 200, 400)), truth, 0.08, n_classes=3)
+
+
 def test_the_table_shows_every_count_and_says_why_one_was_chosen(rng):
     truth = spots(rng, FIELD, 30, 13)
     scores = bs.segment(photograph(rng, levels(truth, 40, 300), blur=2)).scores

@@ -55,11 +55,11 @@ def _refine(data: Data, found: Fit, settings: Settings, progress: Progress) -> F
     """EM on the hidden field, led by the pixels off the rims. Classes that prove false go."""
     parts = evidence(data, found)
     refinement = hmrf.Refinement(data, found, settings.beta, parts)
-    while settings.n_classes is None:
+    while len(refinement.moments) > (settings.n_classes or 0):
         refinement.run(1, _SETTLED, progress.part(0, 0))
         found, labels = refinement.found, refinement.labels()
         false, count = review.false_class(data.planes, labels, found), len(refinement.moments)
-        if false is None and count <= settings.max_classes:
+        if false is None and count <= settings.counts[-1]:
             break
         gone, heir = false or cheapest_merge(refinement.moments, data.floor)
         moments = merged(refinement.moments, heir, gone)

@@ -20,6 +20,7 @@ _LEAST_PLACES = 32  # an image with fewer is too small or too thin for windows
 _PIECES = 24  # clusters to begin with: enough that none straddles two classes
 _ROUGH, _ONE_LUMP = 3.0, 0.6  # times the slopes of white noise; of the places, in one group
 _SURE = 10  # places: fewer may all lie on edges, and say nothing of the noise
+_TIGHT = 0.6  # pixel deviations: the means of flat windows in noise spread by half as much
 _UNITS, _STARTS = 4096, 3  # blocks and starts of the descent that competes for a given count
 _LOYALTY = 0.05  # nats for each pixel by which other classes must beat those that were counted
 _UNSEEN = 0.3  # of the whole image's deviation: finer differences do not earn one of few classes
@@ -27,7 +28,7 @@ _JOINED = 0.97  # of a drawing's pixels of each value have a neighbour of that v
 
 
 def counted_classes(data: Data, settings: Settings) -> Fit:
-    """The classes of the flat places, or as many as are asked for."""
+    """The classes of the flat places, or at least as many as are asked for."""
     if settings.n_classes is None and review.is_noise(data.planes):
         whole = class_moments(data.planes, data.valid[None].astype(np.float32))
         return Fit(Gaussians.from_moments(whole, data.floor), reason="the image is only noise")
@@ -45,7 +46,8 @@ def counted_classes(data: Data, settings: Settings) -> Fit:
             places, pieces, groups, by_pixel = pixels, finer, finer, True
     if len(pieces) < (settings.n_classes or 0):
         return Fit(mdl.fit(data, settings, Progress()).gaussians)
-    if settings.n_classes is None or (by_pixel and len(groups) == settings.n_classes):
+    spare = len(groups) - (settings.n_classes or 0)
+    if settings.n_classes is None or (spare == 0 if by_pixel else spare >= 0 and _tight(groups)):
         moments = _moments(places, groups)
     else:
         moments = _best_classes(data, places, [groups, pieces], settings.n_classes)
@@ -90,6 +92,13 @@ def _best_classes(
     if units.shape[1] >= count and (best := descent.search(units, floor, _STARTS, count)):
         found.append((description(best.moments), best.moments))
     return min(found, key=lambda entry: entry[0])[1]
+
+
+def _tight(groups: list[Cluster]) -> bool:
+    """Whether most groups are each one level in noise, so that no other division could be meant."""
+    sure = [group for group in groups if len(group.members) >= _SURE]
+    loose = sum(g.covariance.diagonal().mean() > _TIGHT**2 * np.exp(g.noise) for g in sure)
+    return len(sure) > max(1, 3 * loose)
 
 
 def _largest(groups: list[Cluster]) -> float:
