@@ -78,8 +78,8 @@ def fit(data: Data, settings: Settings, progress: Progress) -> Fit:
             progress(done / len(counts), "Fitting mixtures")
             fitted = mixture(points, start, data.floor)
             # Where classes overlap, many mixtures fit alike and only blocks tell the true one.
-            # So a later start must win by more than a parameter's worth.
-            if best is None or fitted.history[-1] < best.history[-1] - log_size:
+            # So a later start must win by more than a class's worth.
+            if best is None or fitted.history[-1] < best.history[-1] - per_class * log_size:
                 best = fitted
         assert best is not None
         above, found[count] = best.moments, best.gaussians
