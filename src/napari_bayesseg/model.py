@@ -4,7 +4,6 @@ import json
 import os
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -14,15 +13,15 @@ from .classifier import Classifier
 from .errors import InputError
 from .files.atomic import atomic_write
 from .inputs.source import Source
+from .migration import from_version_1
 from .progress import Callback, Progress
 from .result import Segmentation
-from .scoring import Score, Scores
 from .settings import Settings
 
 if TYPE_CHECKING:
     import pandas as pd
 
-FORMAT, VERSION = "napari-bayesseg model", 1
+FORMAT, VERSION = "napari-bayesseg model", 2
 _LARGEST_FILE = 2**25  # bytes: twice the largest model that the limits allow
 # Okabe and Ito's colours, which most colour-blind eyes tell apart, then Tol's muted ones.
 _COLOURS = [
@@ -68,6 +67,17 @@ class ClassInfo:
             raise ValueError("a colour must be written #rrggbb")
 
 
+@dataclass(frozen=True)
+class Score:
+    """One class count, and its H_s or MDL over `pixels` pixels: None if it could not be scored."""
+
+    n_classes: int
+    score: float | None
+    pixels: int
+    chosen: bool
+    reason: str
+
+
 @dataclass(frozen=True, repr=False)
 class Model:
     """Frozen classes, so that a label means the same in every image. `fit` makes one.
@@ -78,7 +88,7 @@ class Model:
     ----------
     classes : tuple of ClassInfo
     foreground_labels : tuple of int, or None
-        The classes that make up ``result.foreground``. If None, it is found from the image.
+        The classes that make up ``result.foreground``. If None, see `object_labels`.
     denominator_labels : tuple of int, or None
         The classes that fractions are taken of. If None, all.
     notes : tuple of str
@@ -90,7 +100,7 @@ class Model:
     denominator_labels: tuple[int, ...] | None
     notes: tuple[str, ...]
     classifier: Classifier
-    tried: Scores
+    tried: tuple[Score, ...]
 
     def __repr__(self) -> str:
         names = ", ".join(f"{info.label}: {info.name}" for info in self.classes)
@@ -109,17 +119,43 @@ class Model:
     @property
     def n_channels(self) -> int:
         """The number of channels that an image must have."""
-        return self.classifier.features.n_channels
+        return self.classifier.preprocessor.n_channels
 
     @property
     def beta(self) -> float:
         """The strength of the Potts prior; 0 for `descent` and `mdl`, which have none."""
-        return self.classifier.beta
+        return self.classifier.mixture.beta
 
     @property
     def scores(self) -> "pd.DataFrame":
         """One row for each count tried: H_s or MDL, whether it was chosen, and why."""
-        return self.tried.table("MDL" if self.settings.method in ("mdl", "hmrf") else "H_s")
+        import pandas as pd
+
+        table = pd.DataFrame(map(asdict, self.tried), columns=list(Score.__annotations__))
+        return table.astype({"score": float}).rename(
+            columns={"score": self.classifier.method.score}
+        )
+
+    @property
+    def features(self) -> str:
+        """What the classes differ in: ``"intensity"`` or ``"texture"``."""
+        return self.classifier.features.name
+
+    @property
+    def object_labels(self) -> tuple[int, ...]:
+        """The classes that make up ``result.foreground``: those chosen, or else those found.
+
+        A class that was merged with the background is background.
+        """
+        if self.foreground_labels is not None:
+            return self.foreground_labels
+        found = self.classifier.labels_of("object") - self.classifier.labels_of("background")
+        return tuple(sorted(found))
+
+    @property
+    def background_label(self) -> int | None:
+        """The class that surrounds the objects, unless it was chosen as foreground."""
+        return min(self.classifier.labels_of("background") - set(self.object_labels), default=None)
 
     def segment(
         self,
@@ -138,7 +174,7 @@ class Model:
         Pixels scribbled with one of the model's labels keep it. The classes stay as they are.
         """
         model = self if follow_intensity is None else self.with_follow_intensity(follow_intensity)
-        source = Source.of(image, axes, spacing, level, mask, scribbles)
+        source = Source.of(image, axes, spacing, level, mask, scribbles).snapshot()
         return Segmentation.of(model, source, Progress(progress))
 
     def rename(self, label: int, name: str) -> "Model":
@@ -158,7 +194,7 @@ class Model:
         def moved(chosen: tuple[int, ...] | None) -> tuple[int, ...] | None:
             return chosen and tuple(sorted({group[0] if k in group else k for k in chosen}))
 
-        labels = [group[0] if c.label in group else c.label for c in self.classifier.components]
+        labels = [group[0] if c.label in group else c.label for c in self.classifier.populations]
         merged = replace(
             self,
             classes=tuple(info for info in self.classes if info.label not in group[1:]),
@@ -169,7 +205,7 @@ class Model:
         return merged if name is None else merged.rename(group[0], name)
 
     def with_foreground(self, labels: Iterable[int] | None) -> "Model":
-        """Choose the classes that are foreground. None finds the foreground from the image."""
+        """Choose the classes that are foreground. None takes those that were found."""
         return replace(self, foreground_labels=None if labels is None else self._known(labels))
 
     def with_denominator(self, labels: Iterable[int] | None) -> "Model":
@@ -185,8 +221,7 @@ class Model:
 
     def to_json(self) -> str:
         """The text of the model's file."""
-        fields: dict[str, Any] = vars(self) | {"tried": self.tried.rows}
-        stored = asdict(_Stored(**fields))
+        stored = asdict(_Stored(**vars(self)))
         return json.dumps({"format": FORMAT, "version": VERSION, **stored}, indent=1) + "\n"
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -242,11 +277,15 @@ def load_model(path: str | os.PathLike[str]) -> Model:
         ) from error
     if not isinstance(content, dict) or content.pop("format", None) != FORMAT:
         raise InputError(f"{path} is not a {FORMAT}. Choose a file that Save model wrote.")
-    if (version := content.pop("version", None)) != VERSION:
+    if (version := content.pop("version", None)) not in (1, VERSION):
         raise InputError(
-            f"{path} has format version {version!r}, and this release reads version {VERSION}. "
-            "If the file is newer, upgrade napari-bayesseg."
+            f"{path} has format version {version!r}, and this release reads versions 1 and "
+            f"{VERSION}. If the file is newer, upgrade napari-bayesseg."
         )
+    try:
+        content = from_version_1(content) if version == 1 else content
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+        raise InputError(f"{path} is damaged: {error!r}. Save the model again.") from error
     try:
         stored = TypeAdapter(_Stored).validate_python(content)
     except ValidationError as error:
@@ -255,5 +294,4 @@ def load_model(path: str | os.PathLike[str]) -> Model:
         raise InputError(
             f"{path} is damaged at {where}: {first['msg']}. Save the model again."
         ) from error
-    fields: dict[str, Any] = vars(stored) | {"tried": Scores(partial(tuple, stored.tried))}
-    return Model(**fields)
+    return Model(**vars(stored))

@@ -9,15 +9,15 @@ import numpy as np
 from . import tables
 from .errors import InputError
 from .inputs.convert import is_lazy
-from .inputs.features import is_grey
 from .inputs.image import Image
 from .inputs.source import Source
-from .methods.descent import block_sizes
+from .preprocessing.preprocessor import is_grey
 from .progress import Callback, Progress
 from .tiling import quality
-from .tiling.conditions import Conditions, frame_sample
-from .tiling.labelling import Labeller
-from .tiling.running import LABELS, Product, Run
+from .tiling.correction import Correction
+from .tiling.prediction import Predictor
+from .tiling.running import LABELS, Output, Run
+from .tiling.sampling import spread_boxes
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -47,16 +47,17 @@ class Segmentation:
         model: "Model",
         source: Source,
         progress: Progress,
-        seen: dict[int, Conditions] | None = None,
+        corrections: dict[int, Correction] | None = None,
     ) -> "Segmentation":
-        """Label an image. `seen` holds the conditions of any frames that are known already."""
+        """Label an image. `corrections` holds those of any frames that are known already."""
         needed, grey = model.n_channels, model.n_channels == 1 and source.rgb
-        if source.n_channels != needed and not (grey and is_grey(frame_sample(source.frame(0)))):
+        first = source.frame(0)
+        if source.n_channels != needed and not (grey and is_grey(first.read(spread_boxes(first)))):
             raise InputError(
                 f"The model was fitted on {needed} channel{'s' * (needed > 1)}, but the image has "
                 f"{source.n_channels}. Check `axes`, choose the same channels, or fit a new model."
             )
-        run = Run(model.classifier, source, seen or {})
+        run = Run(model.classifier, source, corrections or {})
         return cls(model, run.array(LABELS, progress), run)
 
     def __repr__(self) -> str:
@@ -110,6 +111,11 @@ class Segmentation:
         return self.model.beta
 
     @property
+    def features(self) -> str:
+        """What the classes differ in: ``"intensity"`` or ``"texture"``."""
+        return self.model.features
+
+    @property
     def scores(self) -> "pd.DataFrame":
         """The fit's table of H_s or MDL for each count."""
         return self.model.scores
@@ -131,7 +137,7 @@ class Segmentation:
 
     @property
     def foreground(self) -> Any:
-        """Boolean: what a biologist would outline, or the classes chosen in the model."""
+        """Boolean: the classes that are objects. See `Model.object_labels`."""
         return self._get("foreground")
 
     @property
@@ -165,7 +171,8 @@ class Segmentation:
             raise InputError(
                 f"There is no channel {channel!r}: the image has {len(self.channel_names)}."
             )
-        values, labels = quality.sampled_pixels(self._run.labeller(0), channel)
+        self._run.source.require_unchanged()
+        values, labels = quality.sampled_pixels(self._run.predictor(0), channel)
         return tables.histogram(values, labels, self.model.classifier.labels)
 
     def compute(self, *names: str, progress: Callback | None = None) -> "Segmentation":
@@ -209,14 +216,19 @@ class Segmentation:
     def with_model(self, model: "Model") -> "Segmentation":
         """This result under an edit of its model: renamed, merged, or with other chosen classes."""
         old, new = self.model.classifier, model.classifier
-        if len(new.components) != len(old.components) or new.relabelled(old.lookup.tolist()) != old:
+        if (
+            len(new.populations) != len(old.populations)
+            or new.relabelled(old.lookup.tolist()) != old
+        ):
             raise InputError("That model is not an edit of this result's. Call its `segment`.")
         table = np.zeros(256, np.uint8)
         table[old.lookup] = new.lookup
         run = replace(self._run, classifier=new)
         if (table[old.lookup] != new.lookup).any():  # a merge is undone, which no table can do
             overlays = {name: a for name, a in run.source.overlays.items() if name != "labels"}
-            return self.of(model, replace(run.source, overlays=overlays), Progress(), run.seen)
+            return self.of(
+                model, replace(run.source, overlays=overlays), Progress(), run.corrections
+            )
         labels = self.labels if new == old else _looked_up(table, self.labels)
         kept = self._cached("checks", "shading")
         if "scales" in self._cache:
@@ -229,37 +241,35 @@ class Segmentation:
 
     def _get(self, name: str, progress: Progress | None = None) -> Any:
         if name not in self._cache:
+            if name != "foreground":
+                self._run.source.require_unchanged()
             self._cache[name] = _MAKERS[name](self, progress or Progress())
         return self._cache[name]
 
     def _scales(self, progress: Progress) -> dict[int, Any]:
-        if self.model.settings.method not in ("auto", "descent"):
+        if not (sizes := self.model.classifier.method.scales(self.model.settings)):
             return {}
-        sizes = block_sizes(self.model.settings.block_size)
-        product = Product(Labeller.scales, "scales", np.uint8, (len(sizes),))
-        return dict(zip(sizes, self._run.array(product, progress), strict=True))
+        output = Output(Predictor.scales, "scales", np.uint8, (len(sizes),))
+        return dict(zip(sizes, self._run.array(output, progress), strict=True))
 
     def _probabilities(self, progress: Progress) -> Any:
-        product = Product(Labeller.probabilities, "probabilities", np.float32, (self.n_classes,))
-        return self._run.array(product, progress)
+        output = Output(Predictor.probabilities, "probabilities", np.float32, (self.n_classes,))
+        return self._run.array(output, progress)
 
     def _uncertainty(self, progress: Progress) -> Any:
-        return self._run.array(Product(Labeller.uncertainty, "uncertainty", np.float32), progress)
+        return self._run.array(Output(Predictor.uncertainty, "uncertainty", np.float32), progress)
 
     def _foreground(self, progress: Progress) -> Any:
-        if (chosen := self.model.foreground_labels) is not None:
-            return np.isin(self.labels, chosen)
-        return self._run.array(
-            Product(Labeller.foreground, "foreground", bool, whole=True), progress
-        )
+        table = np.isin(np.arange(256), self.model.object_labels)
+        return _looked_up(table, self.labels)
 
     def _shading(self, progress: Progress) -> Any:
-        self._run.labeller(0)
-        if not any(any(conditions.fields) for conditions in self._run.seen.values()):
+        self._run.predictor(0)
+        if not any(correction.uneven for correction in self._run.corrections.values()):
             return None
-        layers = (len(self.model.classifier.features.kept),)
+        layers = (len(self.model.classifier.preprocessor.kept),)
         return self._run.array(
-            Product(Labeller.shading, "light field", np.float32, layers), progress
+            Output(Predictor.shading, "light field", np.float32, layers), progress
         )
 
     def _classes(self, progress: Progress) -> "pd.DataFrame":
@@ -272,17 +282,19 @@ class Segmentation:
 
     def _checks(self, progress: Progress) -> list[quality.Check]:
         return self._run.each_frame(
-            lambda index: quality.check(self._run.labeller(index)), progress, "Checking the fit"
+            lambda index: quality.check(self._run.predictor(index)), progress, "Checking the fit"
         )
 
     def _notes(self, progress: Progress) -> list[str]:
         source, checks = self._run.source, self._get("checks", progress)
         left_out = None if source.lazy else 1 - np.count_nonzero(self.labels) / self.labels.size
-        return [*source.notes, *self.model.notes, *quality.notes(checks, source, left_out)]
+        found = [*source.notes, *self.model.notes, *quality.notes(checks, source, left_out)]
+        empty = [c.name for c in self.model.classes if not (source.lazy or c.label in self.labels)]
+        return found + [f"No pixel is in {', '.join(empty)}."] * bool(empty)
 
 
 def _looked_up(table: np.ndarray, labels: Any) -> Any:
-    return labels.map_blocks(table.take, dtype=np.uint8) if is_lazy(labels) else table[labels]
+    return labels.map_blocks(table.take, dtype=table.dtype) if is_lazy(labels) else table[labels]
 
 
 _MAKERS: dict[str, Callable[[Segmentation, Progress], Any]] = {

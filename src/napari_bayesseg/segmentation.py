@@ -5,12 +5,12 @@ from typing import Any
 from .classifier import Classifier
 from .errors import InputError
 from .inputs.source import Source
-from .model import ClassInfo, Model
+from .methods.base import Fit
+from .model import ClassInfo, Model, Score
 from .progress import Callback, Progress
 from .result import Segmentation
-from .scoring import Scores
 from .settings import Settings
-from .tiling.conditions import Conditions
+from .tiling.correction import Correction
 from .training import train
 
 
@@ -52,9 +52,9 @@ def segment(
         If the image or a setting cannot be used.
     """
     chosen, report = Settings.from_keywords(settings), Progress(progress)
-    source = Source.of(image, axes, spacing, level, mask, scribbles)
-    model, seen = _fit([source], chosen, report.part(0, 0.5))
-    return Segmentation.of(model, source, report.part(0.5, 1), seen)
+    source = Source.of(image, axes, spacing, level, mask, scribbles).snapshot()
+    model, corrections = _fit([source], chosen, report.part(0, 0.5))
+    return Segmentation.of(model, source, report.part(0.5, 1), corrections)
 
 
 def fit(
@@ -98,21 +98,37 @@ def _each(given: Any, name: str, images: Any) -> list[Any]:
 
 def _fit(
     sources: list[Source], settings: Settings, progress: Progress
-) -> tuple[Model, dict[int, Conditions]]:
+) -> tuple[Model, dict[int, Correction]]:
     progress(0, "Reading a sample")
-    classifier, found, seen = train(sources, settings, progress)
+    classifier, found, corrections = train(sources, settings, progress)
     classes = tuple(ClassInfo.default(label) for label in classifier.labels)
-    scores = Scores.of(found, len(classes), settings.n_classes is not None)
-    return Model(classes, None, None, _notes(classifier, sources[0]), classifier, scores), seen
+    scores = _scores(found, classifier)
+    model = Model(classes, None, None, _notes(classifier, sources[0]), classifier, scores)
+    return model, corrections
+
+
+def _scores(found: Fit, classifier: Classifier) -> tuple[Score, ...]:
+    count, table = len(classifier.labels), found.scores
+    reasons = {
+        min(table, key=table.__getitem__, default=count): f"lowest {classifier.method.score}"
+    }
+    if classifier.settings.n_classes or count not in reasons:
+        reasons[count] = "the count was given" if classifier.settings.n_classes else "the scribbles"
+    return tuple(
+        Score(n, table.get(n), found.pixels, n == count, reasons.get(n, ""))
+        for n in sorted({*table, count})
+    )
 
 
 def _notes(classifier: Classifier, source: Source) -> tuple[str, ...]:
-    settings, features, count = classifier.settings, classifier.features, len(classifier.labels)
+    settings, features, count = classifier.settings, classifier.preprocessor, len(classifier.labels)
     notes = []
     dead = [c for c in range(features.n_channels) if c not in features.kept]
     if dead and features.colour != "luv":
         names = ", ".join(source.channel_names[channel] for channel in dead)
         notes.append(f"Channels that never vary were left out: {names}.")
+    if settings.n_classes is None and count == 1:
+        notes.append("No region stands out from the noise, so there is one class and no object.")
     if settings.n_classes is None and 1 < count == settings.max_classes:
         notes.append(
             f"The count is at its limit of {count}, so the image may hold more classes, or shading "

@@ -70,6 +70,12 @@ class Settings(Options):
         "unless you set it.",
         (1, MAX_CLASSES),
     )
+    features: Literal["auto", "intensity", "texture"] = option(
+        "auto",
+        "Classes differ in",
+        "intensity is brightness and colour, as in fluorescence and stains. texture is the grain "
+        "of a region, as in phase contrast, wounds and metals. For the auto method.",
+    )
     max_classes: int = option(
         8, "Most classes", "The largest class count that is considered.", (1, MAX_CLASSES)
     )
@@ -121,8 +127,3 @@ class Settings(Options):
         "For the descent method: end with a majority vote in 5 x 5 windows. It removes specks, "
         "and also lines up to 2 pixels wide.",
     )
-
-    @property
-    def counts(self) -> range:
-        """The class counts to try."""
-        return range(self.n_classes or 1, (self.n_classes or self.max_classes) + 1)

@@ -67,6 +67,15 @@ def boundary(labels: np.ndarray) -> np.ndarray:
     return found
 
 
+def settle(costs: np.ndarray, labels: np.ndarray, block: Block, doubt: float, cost: float) -> None:
+    """Fix the class of each block that is on no boundary: all others get `cost` there, in place.
+
+    `labels` are the blocks'. One stays free if its class costs `doubt` or more at any pixel.
+    """
+    fixed = np.where(boundary(labels), np.uint8(NONE), labels)
+    _settle(costs, fixed, *block, np.float32(doubt), np.float32(cost))
+
+
 def box_sum(values: np.ndarray, reach: Block) -> np.ndarray:
     """Sums over windows that extend `reach` each way, clipped at the borders."""
     for axis in range(3):
@@ -106,3 +115,41 @@ def _block_sums(planes: np.ndarray, bz: int, by: int, bx: int, out: np.ndarray) 
                 for dx in range(bx):
                     for gx in range((width - dx + bx - 1) // bx):
                         target[gx] += columns[np.uint64(gx * bx + dx)]
+
+
+@kernel
+def _settle(
+    costs: np.ndarray,
+    fixed: np.ndarray,
+    bz: int,
+    by: int,
+    bx: int,
+    doubt: np.float32,
+    other: np.float32,
+) -> None:
+    count, depth, height, width = costs.shape
+    own, worst = np.empty(width, np.float32), np.empty(width, np.float32)
+    shift = int(np.log2(bx) + 0.5)
+    for gz in range(fixed.shape[0]):
+        for gy in range(fixed.shape[1]):
+            labels = fixed[gz, gy]
+            for x in range(width):
+                own[x], worst[x] = labels[np.uint64(x >> shift)], 0
+            for k in range(count):
+                for z in range(gz * bz, min(gz * bz + bz, depth)):
+                    for y in range(gy * by, min(gy * by + by, height)):
+                        row = costs[k, z, y]
+                        for x in range(width):
+                            doubted = (own[x] == np.float32(k)) & (row[x] >= doubt)
+                            worst[x] += np.float32(doubted)
+            for x in range(width):
+                if worst[x]:
+                    own[x >> shift << shift : (x >> shift << shift) + bx] = count
+            for k in range(count):
+                for z in range(gz * bz, min(gz * bz + bz, depth)):
+                    for y in range(gy * by, min(gy * by + by, height)):
+                        row = costs[k, z, y]
+                        for x in range(width):
+                            held = other * np.float32(own[x] != np.float32(k))
+                            free = (own[x] >= np.float32(count)) | (row[x] != row[x])
+                            row[x] = row[x] if free else held

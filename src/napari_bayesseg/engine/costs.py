@@ -7,38 +7,39 @@ from .gaussians import Gaussians
 from .jit import inline, kernel
 
 _RUN = 1024  # pixels handled at a time, so that every operand stays in the first-level cache
-_DEEPEST = 40.0  # cost gaps stop here, which keeps likelihoods clear of slow subnormal numbers
+DEEPEST = 40.0  # cost gaps stop here, which keeps likelihoods clear of slow subnormal numbers
 _LN2 = 0.6931471805599453
 f32 = np.float32
 
 
 def pixel_costs(
-    planes: np.ndarray,
-    gaussians: Gaussians,
-    slopes: np.ndarray | None = None,
-    out: np.ndarray | None = None,
+    planes: np.ndarray, gaussians: Gaussians, out: np.ndarray | None = None
 ) -> np.ndarray:
-    """-ln p of every pixel under every class: (class, ...), NaN at excluded pixels.
-
-    `slopes` (channel, ...) widen each pixel's covariance by their outer product.
-    """
+    """-ln p of every pixel under every Gaussian: (Gaussian, ...), NaN at excluded pixels."""
     if out is None:
         out = np.empty((len(gaussians.offsets), *planes.shape[1:]), f32)
     rows = np.ascontiguousarray(planes.reshape(len(planes), -1))
-    wider = rows[:0] if slopes is None else slopes.reshape(len(slopes), -1)
     whiteners, offsets = gaussians.whiteners.astype(f32, "C"), gaussians.offsets.astype(f32)
-    _costs(rows, wider, whiteners, offsets, out.reshape(len(out), -1))
+    _costs(rows, whiteners, offsets, out.reshape(len(out), -1))
     return out
 
 
-def to_likelihoods(costs: np.ndarray, stray: float = np.inf, trust: float = 0) -> np.ndarray:
+def class_costs(costs: np.ndarray, classes: np.ndarray, cap: float) -> np.ndarray:
+    """How much more each class costs than the cheapest, up to `cap`. It overwrites `costs`.
+
+    `classes` ascends from 0, and names the class of each Gaussian. Their likelihoods add.
+    """
+    _class_costs(costs.reshape(len(costs), -1), classes, f32(cap))
+    return costs[: classes[-1] + 1]
+
+
+def to_likelihoods(costs: np.ndarray) -> np.ndarray:
     """Turn costs, in place, into likelihoods whose largest is 1. Return each pixel's least cost.
 
-    Excluded pixels favour no class, and return NaN. A pixel that costs more than `stray` under
-    every class favours none by more than `trust` nats.
+    Excluded pixels favour no class, and return NaN.
     """
     least = np.empty(costs.shape[1:], f32)
-    _likelihoods(costs.reshape(len(costs), -1), f32(stray), f32(trust), least.reshape(-1))
+    _likelihoods(costs.reshape(len(costs), -1), least.reshape(-1))
     return least
 
 
@@ -99,54 +100,62 @@ def _mix(rows: np.ndarray, matrix: np.ndarray, out: np.ndarray) -> None:
 
 
 @kernel
-def _costs(
-    rows: np.ndarray,
-    slopes: np.ndarray,
-    whiteners: np.ndarray,
-    offsets: np.ndarray,
-    out: np.ndarray,
-) -> None:
+def _costs(rows: np.ndarray, whiteners: np.ndarray, offsets: np.ndarray, out: np.ndarray) -> None:
     n_classes, n_channels, size = whiteners.shape
-    first = size - n_channels
-    work = np.empty((4, _RUN), np.float32)
+    first, work = size - n_channels, np.empty(_RUN, np.float32)
     for start in range(0, rows.shape[1], _RUN):
-        n = min(_RUN, rows.shape[1] - start)
-        residual, slope, along, width = work[0, :n], work[1, :n], work[2, :n], work[3, :n]
+        residual = work[: min(_RUN, rows.shape[1] - start)]
         for k in range(n_classes):
-            cost, offset = out[k, start : start + n], offsets[k]
-            cost.fill(offset)
-            if len(slopes):
-                along.fill(0)
-                width.fill(1)
+            cost = out[k, start : start + _RUN]
+            cost.fill(offsets[k])
             for i in range(n_channels):
                 weights = whiteners[k, i]
                 _combine(rows, start, weights[1 : first + i + 1], weights[0], residual)
-                for x in range(n):
+                for x in range(len(cost)):
                     cost[x] += f32(0.5) * residual[x] * residual[x]
-                if len(slopes):
-                    _combine(slopes, start, weights[first : first + i + 1], f32(0), slope)
-                    for x in range(n):
-                        along[x] += residual[x] * slope[x]
-                        width[x] += slope[x] * slope[x]
-            if len(slopes):  # the Sherman-Morrison formula and the matrix determinant lemma
-                for x in range(n):
-                    cost[x] += f32(0.5) * (_log(width[x]) - along[x] * along[x] / width[x])
+
+
+@inline
+def _least(costs: np.ndarray, start: int, low: np.ndarray) -> None:
+    for k in range(len(costs)):
+        cost = costs[k, start : start + _RUN]
+        for x in range(len(cost)):
+            low[x] = cost[x] if (k == 0) | (cost[x] < low[x]) else low[x]
 
 
 @kernel
-def _likelihoods(costs: np.ndarray, stray: f32, trust: f32, least: np.ndarray) -> None:
+def _class_costs(costs: np.ndarray, classes: np.ndarray, cap: np.float32) -> None:
+    low, count = np.empty(_RUN, np.float32), classes[-1] + 1
+    for start in range(0, costs.shape[1], _RUN):
+        for g in range(1, len(costs)):
+            total, cost = costs[classes[g], start : start + _RUN], costs[g, start : start + _RUN]
+            if classes[g] == classes[g - 1]:
+                for x in range(len(cost)):
+                    gap = abs(total[x] - cost[x])
+                    both = _log(f32(1) + _exp(-gap if gap < f32(DEEPEST) else f32(-DEEPEST)))
+                    total[x] = (total[x] if total[x] < cost[x] else cost[x]) - both
+            elif classes[g] != g:
+                for x in range(len(cost)):
+                    total[x] = cost[x]
+        _least(costs[:count], start, low)
+        for k in range(count):
+            cost = costs[k, start : start + _RUN]
+            for x in range(len(cost)):
+                gap = cost[x] - low[x]
+                cost[x] = cap if gap > cap else gap
+
+
+@kernel
+def _likelihoods(costs: np.ndarray, least: np.ndarray) -> None:
     for start in range(0, costs.shape[1], _RUN):
         low = least[start : start + _RUN]
+        _least(costs, start, low)
         for k in range(len(costs)):
             cost = costs[k, start : start + _RUN]
             for x in range(len(low)):
-                low[x] = cost[x] if (k == 0) | (cost[x] < low[x]) else low[x]
-        for k in range(len(costs)):
-            cost = costs[k, start : start + _RUN]
-            for x in range(len(low)):
-                gap, most = cost[x] - low[x], trust if low[x] > stray else f32(_DEEPEST)
+                gap = cost[x] - low[x]
                 gap = gap if gap > 0 else f32(0)
-                cost[x] = _exp(-gap if gap < most else -most)
+                cost[x] = _exp(-gap if gap < f32(DEEPEST) else f32(-DEEPEST))
 
 
 @kernel

@@ -15,14 +15,24 @@ from .threads import in_bands
 TRUNCATE = 2.5
 
 
-def blur(volume: np.ndarray, sigmas: Iterable[float]) -> np.ndarray:
-    """A Gaussian mean of the pixels that count, mirrored at the border. NaN stays NaN."""
+def blur(volume: np.ndarray, sigmas: Iterable[float], fill: bool = False) -> np.ndarray:
+    """A Gaussian mean of the pixels that count, mirrored at the border.
+
+    NaN stays NaN, unless `fill` gives it the mean of the pixels within reach.
+    """
     excluded = np.isnan(volume)
     if not excluded.any():
         return _gaussian(volume, sigmas)
     weight = _gaussian((~excluded).astype(np.float32), sigmas)
-    weight[excluded] = np.nan
+    weight[weight == 0 if fill else excluded] = np.nan
     return _gaussian(np.where(excluded, np.float32(0), volume), sigmas) / weight
+
+
+def blur_each(planes: np.ndarray, sigmas: Iterable[float], fill: bool = False) -> np.ndarray:
+    """`blur` of each of several planes (channel, z, y, x)."""
+    if len(planes) == 1:
+        return blur(planes[0], sigmas, fill)[None]
+    return np.array([blur(plane, sigmas, fill) for plane in planes])
 
 
 def erode(volume: np.ndarray, reaches: Iterable[float]) -> np.ndarray:
@@ -47,24 +57,29 @@ def despike(volume: np.ndarray) -> np.ndarray:
     return out
 
 
-def halve(volume: np.ndarray) -> np.ndarray:
-    """The mean of each 2 x 2 block of each plane."""
-    depth, height, width = volume.shape
-    out = np.empty((depth, (height + 1) // 2, (width + 1) // 2), np.float32)
-    _halve(volume, out)
-    return out
-
-
-def exceeds(volume: np.ndarray, coarse: np.ndarray, step: int) -> np.ndarray:
-    """Where `volume` is above a surface that is given once for each `step` x `step` block."""
-    out = np.empty(volume.shape, np.bool_)
-    if (excluded := np.isnan(coarse)).any():
-        coarse = np.where(excluded, dilate(coarse, (0, 1, 1)), coarse)
+def shrink(volume: np.ndarray, step: int) -> np.ndarray:
+    """The mean of each `step` x `step` block of each plane, for a power of 2."""
     if step == 1:
-        return volume > coarse
-    columns = np.maximum((np.arange(volume.shape[2]) + 0.5) / step - 0.5, 0)
-    left, right = (coarse.take(columns.astype(np.intp) + k, 2, mode="clip") for k in (0, 1))
-    _exceeds(volume, left + (columns % 1).astype(np.float32) * (right - left), step, out)
+        return volume
+    *rest, height, width = volume.shape
+    out = np.empty((*rest, (height + 1) // 2, (width + 1) // 2), np.float32)
+    _halve(
+        np.ascontiguousarray(volume).reshape(-1, height, width), out.reshape(-1, *out.shape[-2:])
+    )
+    return shrink(out, step // 2)
+
+
+def interpolate(
+    grid: np.ndarray,
+    steps: tuple[int, ...],
+    shape: tuple[int, ...],
+    origin: tuple[int, ...] = (0, 0, 0),
+) -> np.ndarray:
+    """A box of pixels, drawn linearly from a grid (channel, z, y, x) of cells `steps` long."""
+    if tuple(steps) == (1, 1, 1) and grid.shape[1:] == tuple(shape):
+        return grid
+    out = np.empty((len(grid), *shape), np.float32)
+    _interpolate(np.ascontiguousarray(grid), np.array(steps), np.array(origin), out)
     return out
 
 
@@ -192,15 +207,34 @@ def _halve(volume: np.ndarray, out: np.ndarray) -> None:
                 target[x] = _mean(left, _mean(above[2 * x + 1], below[2 * x + 1]))
 
 
+@inline
+def _between(index: int, step: int, length: int) -> tuple[int, int, np.float32]:
+    """The cells on either side of a pixel, and the share of the second."""
+    position = min(max((index + 0.5) / step - 0.5, 0.0), length - 1.0)
+    first = int(position)
+    return first, min(first + 1, length - 1), np.float32(position - first)
+
+
 @kernel
-def _exceeds(volume: np.ndarray, rows: np.ndarray, step: int, out: np.ndarray) -> None:
-    last = rows.shape[1] - 1
-    for z in range(volume.shape[0]):
-        for y in range(volume.shape[1]):
-            position = max((y + 0.5) / step - 0.5, 0.0)
-            top = int(position)
-            share = np.float32(position - top)
-            above, below = rows[z, top], rows[z, min(top + 1, last)]
-            row, target = volume[z, y], out[z, y]
-            for x in range(len(row)):
-                target[x] = row[x] > above[x] + share * (below[x] - above[x])
+def _interpolate(grid: np.ndarray, steps: np.ndarray, origin: np.ndarray, out: np.ndarray) -> None:
+    count, depth, height, width = out.shape
+    left, right = np.empty(width, np.uint32), np.empty(width, np.uint32)
+    shares, rows = np.empty(width, np.float32), np.empty((2, width), np.float32)
+    for x in range(width):
+        left[x], right[x], shares[x] = _between(origin[2] + x, steps[2], grid.shape[3])
+    for c in range(count):
+        for z in range(depth):
+            under, over, up = _between(origin[0] + z, steps[0], grid.shape[1])
+            newest = -1  # rows of the grid are widened once each, and kept by their parity
+            for y in range(height):
+                above, below, down = _between(origin[1] + y, steps[1], grid.shape[2])
+                for j in range(max(above, newest + 1), below + 1):
+                    row, one, two, newest = rows[j % 2], grid[c, under, j], grid[c, over, j], j
+                    for x in range(width):
+                        row[x] = one[left[x]] + shares[x] * (one[right[x]] - one[left[x]])
+                    for x in range(width if up else 0):
+                        far = two[left[x]] + shares[x] * (two[right[x]] - two[left[x]])
+                        row[x] += up * (far - row[x])
+                first, second, target = rows[above % 2], rows[below % 2], out[c, z, y]
+                for x in range(width):
+                    target[x] = first[x] + down * (second[x] - first[x])

@@ -25,15 +25,11 @@ class Fitted(NamedTuple):
 
 
 def cycle(
-    moments: np.ndarray,
-    step: Step,
-    floor: np.ndarray,
-    limit: int,
-    tolerance: float,
-    objective: float = np.inf,
+    moments: np.ndarray, step: Step, floor: np.ndarray, limit: int, tolerance: float
 ) -> Fitted:
-    """Alternate until the `objective` moves by at most `tolerance`, or for `limit` steps."""
+    """Alternate until the objective moves by at most `tolerance`, or for `limit` steps."""
     history: list[float] = []
+    objective = np.inf
     while len(history) < limit:
         before = objective
         moments, objective = step(Gaussians.from_moments(moments, floor))

@@ -27,6 +27,18 @@ def as_matrices(moments: np.ndarray) -> np.ndarray:
     return moments[..., high * (high + 1) // 2 + low]
 
 
+def from_matrices(matrices: np.ndarray) -> np.ndarray:
+    """The inverse of `as_matrices`."""
+    return np.ascontiguousarray(matrices[..., *np.tril_indices(matrices.shape[-1])])
+
+
+def point_moments(points: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The moments (moment, point) of each of some weighted points (variable, point)."""
+    terms = np.vstack([np.ones(points.shape[1]), points])
+    first, second = np.tril_indices(len(terms))
+    return (terms * weights)[first] * terms[second]
+
+
 def block_moments(planes: np.ndarray, block: Block) -> np.ndarray:
     """The moments of every block, partial ones included: (moment, z, y, x)."""
     out = np.zeros((n_moments(len(planes)), *grid_shape(planes.shape[1:], block)))

@@ -24,19 +24,23 @@ class Partition:
         self.moments = np.zeros((n_classes, len(units))) if fixed is None else fixed.copy()
         self.costs = np.zeros(len(labels))
         self.reseeds = 0
-        self._move(labels.astype(np.uint8))
+        self.move(labels.astype(np.uint8))
 
-    def step(self, gaussians: Gaussians) -> tuple[np.ndarray, float]:
-        """Move each unit to its cheapest class. Return the new moments and their cost."""
+    def assign(self, gaussians: Gaussians) -> float:
+        """Move each unit to its cheapest class, and return their cost there."""
         prices, labels = gaussians.moment_prices(), self.labels.copy()
         _assign(self.units, prices, labels, self.costs)
-        self._move(labels)
-        cost = float(np.vdot(prices, self.moments))
+        self.move(labels)
+        return float(np.vdot(prices, self.moments))
+
+    def step(self, gaussians: Gaussians) -> tuple[np.ndarray, float]:
+        """`assign`, and give the worst-fitting units to any empty class. Return moments and cost."""
+        cost, labels = self.assign(gaussians), self.labels.copy()
         if not self.complete and self.reseeds < _MOST_RESEEDS and len(labels):
             self.reseeds += 1
             empty = np.flatnonzero(self.moments[:, 0] < 1e-6)[: len(labels)]
             labels[np.argsort(-self.costs / self.units[0])[: len(empty)]] = empty
-            self._move(labels)
+            self.move(labels)
         return self.moments, cost
 
     @property
@@ -44,7 +48,8 @@ class Partition:
         """Whether every class has pixels."""
         return min(self.moments[:, 0].tolist()) > 1e-6
 
-    def _move(self, labels: np.ndarray) -> None:
+    def move(self, labels: np.ndarray) -> None:
+        """Put the units in these classes."""
         _move(self.units, labels, self.labels, self.moments)
 
 

@@ -1,12 +1,18 @@
 """Sum-product loopy belief propagation under a Potts prior, and the estimate of its strength."""
 
+import math
+
 import numpy as np
 
 from .blocks import Spacing
+from .costs import to_likelihoods
+from .grid import Box, Shape, divide, extent, grow, within
 from .jit import bare
+from .sample import whole_vectors
 from .threads import scratch
 
 f32 = np.float32
+_PLANE_PART, _VOLUME_PART = (1, 256, 448), (16, 16, 256)  # whose messages stay in cache
 
 
 class Field:
@@ -58,6 +64,33 @@ class Field:
         same = alike[total > 0] / total[total > 0]
         differing = (1 - same) / (1 + f32(np.expm1(beta * self.couplings[2])) * same)
         return np.array([differing.sum(dtype=float), len(same)])
+
+
+def margin(sweeps: int, spacing: Spacing, depth: int) -> Shape:
+    """How far a label can depend on other pixels, in effect: evidence fades within a few."""
+    reach = max(8, sweeps) if depth == 1 else max(2, sweeps - 1)
+    return math.ceil(reach / max(1, spacing[0] ** 0.5)), reach, max(reach, 8)
+
+
+def propagate(
+    costs: np.ndarray, box: Box, beta: float, sweeps: int, spacing: Spacing, marginals: bool
+) -> np.ndarray:
+    """The likeliest class within `box`, or else the `marginals` (class, z, y, x), part by part."""
+    count, *shape = costs.shape
+    reach = margin(sweeps, spacing, shape[0])
+    out = np.empty((count, *extent(box)), f32) if marginals else np.empty(extent(box), np.uint8)
+    for part in divide(box, _PLANE_PART if shape[0] == 1 else _VOLUME_PART):
+        outer = grow(part, reach, tuple(shape))
+        likelihoods = scratch("likelihoods", (count, *whole_vectors(extent(outer))))
+        width = extent(outer)[2]
+        likelihoods[..., :width], likelihoods[..., width:] = costs[:, *outer], np.nan
+        least = to_likelihoods(likelihoods)
+        beliefs = scratch("beliefs", likelihoods.shape) if marginals else None
+        field = Field(least == least, count, spacing, "messages")
+        labels = field.sweep(likelihoods, beta, sweeps, beliefs)
+        found = labels if beliefs is None else beliefs
+        out[..., *within(part, box)] = found[..., *within(part, outer)]
+    return out
 
 
 def couplings(spacing: Spacing, depth: int) -> np.ndarray:

@@ -6,8 +6,8 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager, suppress
-from functools import cache, partial
+from contextlib import contextmanager
+from functools import cache
 from typing import Any, TypeVar
 
 import numba
@@ -100,13 +100,6 @@ def in_bands(job: Callable[[int, int], None], rows: int, pixels: int) -> None:
         pass
 
 
-def in_background(function: Callable[..., Outcome], *arguments: object) -> Callable[[], Outcome]:
-    """Start a call on the pool, if there is one to spare. Call what is returned for its outcome."""
-    if (count := thread_count()) == 1:
-        return partial(function, *arguments)
-    return _pool(count, os.getpid()).submit(function, *arguments).result
-
-
 def scratch(name: str, shape: tuple[int, ...]) -> np.ndarray:
     """A float32 buffer that this thread reuses: fresh pages would cost more than a sweep."""
     size = math.prod(shape)
@@ -120,17 +113,4 @@ def scratch(name: str, shape: tuple[int, ...]) -> np.ndarray:
 @cache
 def _pool(count: int, process: int) -> ThreadPoolExecutor:
     """One pool for each size and process: threads do not survive a fork."""
-    cores = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
-    return ThreadPoolExecutor(count, "bayesseg", _start, (cores if len(cores) == count else [],))
-
-
-def _start(free_cores: list[int]) -> None:
-    """Where there is a thread for each core, keep this one on its own.
-
-    Linux otherwise wakes them all on the caller's core, and spreads them only after the few
-    milliseconds that most of our jobs take.
-    """
-    _local.serial = True
-    if free_cores:
-        with suppress(OSError):
-            os.sched_setaffinity(0, [free_cores.pop()])
+    return ThreadPoolExecutor(count, "bayesseg", setattr, (_local, "serial", True))

@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..auto.padding import padded
-from ..engine.blocks import Spacing
+from ..engine.blocks import Spacing, shifted
 from ..engine.sample import Place
 from ..errors import InputError
 from ..settings import MAX_LABEL
@@ -34,6 +33,12 @@ class Patch(NamedTuple):
     valid: np.ndarray | None
     known: np.ndarray | None
     place: Place
+
+    @property
+    def box(self) -> Box:
+        """Where it lies in the frame."""
+        sides = zip(self.place.origin, self.raw.shape[1:], strict=True)
+        return tuple(slice(start, start + n) for start, n in sides)
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,11 +102,22 @@ class Frame:
         if self.transparent:
             tests.append(np.asarray(pixels[-1]) != 0)
         if self.fill is not None:
-            tests.append(~padded((raw == self.fill[:, None, None, None]).all(0)))
+            tests.append(~_in_runs((raw == self.fill[:, None, None, None]).all(0)))
         valid = np.logical_and.reduce(tests) if tests else None
         known = None if scribbles is None else as_labels(scribbles[0], "`scribbles`")
         place = Place(tuple(side.start for side in box), self.shape)
         return Patch(raw, None if valid is None or valid.all() else valid, known, place)
+
+
+def _in_runs(filled: np.ndarray) -> np.ndarray:
+    """The pixels with the fill's value that lie in a run of three, which noise rarely makes."""
+    found = np.zeros_like(filled)
+    for axis in (1, 2):
+        (first, second), (start, end) = shifted(axis), shifted(axis, 2)
+        run = filled[start] & filled[second][first] & filled[end]
+        for part in (found[start], found[second][first], found[end]):
+            part |= run
+    return found
 
 
 def _finite(values: np.ndarray) -> np.ndarray:

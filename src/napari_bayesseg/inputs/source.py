@@ -1,7 +1,8 @@
 """A user's image, mask and scribbles, checked and offered as frames of (channel, z, y, x)."""
 
 import math
-from dataclasses import dataclass, field
+import zlib
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -17,6 +18,8 @@ from .image import Image
 from .windows import Windows
 
 _PROBE = 256  # pixels across the part that is read to tell opacity from a fourth channel
+_MOST_COPIED = 2**25  # bytes: a larger image is watched for changes instead
+_WATCHED_ROWS = 64
 _MOST_STRETCH = 1000.0  # pixels this much longer than wide have no neighbours worth the name
 
 
@@ -26,6 +29,7 @@ class Source:
 
     image: Image
     overlays: dict[str, Any] = field(default_factory=dict)
+    checksum: int | None = None
 
     @classmethod
     def of(
@@ -54,6 +58,32 @@ class Source:
                 "or keep the channels that matter."
             )
         self.arrays  # noqa: B018 (overlays of the wrong shape are refused at once)
+
+    def snapshot(self) -> "Source":
+        """A source that stays as it is now, for a result that reads its pixels later.
+
+        The caller may refill a buffer, or paint on. Large pixels are not copied, but watched.
+        """
+        overlays = {name: _copied(array, math.inf) for name, array in self.overlays.items()}
+        data = _copied(self.image.data, _MOST_COPIED)
+        watched = data is self.image.data and not self.lazy
+        return Source(
+            replace(self.image, data=data), overlays, self._checksum() if watched else None
+        )
+
+    def require_unchanged(self) -> None:
+        """Refuse to go on if a watched image has been overwritten."""
+        if self.checksum not in (None, self.checksum and self._checksum()):
+            raise InputError(
+                "The image's array has changed since it was segmented, so this would describe "
+                "other pixels. Segment it again, or pass a copy of a buffer that you reuse."
+            )
+
+    def _checksum(self) -> int:
+        """Of evenly spread rows of every channel, in some planes of some frames."""
+        pixels = self.arrays["pixels"].canonical()
+        t, _, z, y, _ = (-(-n // _WATCHED_ROWS) for n in pixels.shape)
+        return 1 + zlib.crc32(np.asarray(pixels[::t, :, :: 8 * z, ::y]).tobytes())
 
     @cached_property
     def arrays(self) -> dict[str, Windows]:
@@ -163,3 +193,15 @@ class Source:
         alpha = alpha[:, :: alpha.shape[1] // _PROBE + 1, :: alpha.shape[2] // _PROBE + 1]
         opaque = np.mean(alpha == alpha.max())
         return float(alpha.max()) if opaque > 0.1 and opaque + np.mean(alpha == 0) > 0.8 else None
+
+
+def _copied(array: Any, most: float) -> Any:
+    """A copy of an array in memory, if it has at most `most` bytes that are not mere repeats."""
+    if not isinstance(array, np.ndarray) or isinstance(array, np.memmap):
+        return array
+    if np.ma.isMaskedArray(array):
+        return array.copy() if array.nbytes <= most else array
+    own = array[tuple(slice(None if step else 1) for step in array.strides)]
+    if own.nbytes > most:
+        return array
+    return own.copy("K") if own.shape == array.shape else np.broadcast_to(own.copy(), array.shape)

@@ -20,14 +20,18 @@ from ..engine.blocks import (
 from ..engine.costs import cheapest, pixel_costs
 from ..engine.fitting import Fitted, cycle
 from ..engine.gaussians import Gaussians
+from ..engine.grid import Box, Shape
 from ..engine.moments import block_moments, class_moments, n_moments
 from ..engine.partition import Partition, spread_labels
 from ..engine.sample import thin
 from ..engine.threads import thread_map
 from ..errors import InputError
+from ..inputs.frame import Frame
 from ..progress import Progress
 from ..settings import Settings
-from .common import Data, Fit, block_units, unit_means
+from .base import Fit, Method
+from .mixture import Mixture, with_terms
+from .sample import Sample, block_units, stack, unit_means
 
 PARAMETER_COST = math.log(256)  # the paper's uniform prior, over the range of an 8-bit image
 STARTS = 10
@@ -37,63 +41,72 @@ _MOST_STEPS = 60
 _SETTLED = 2e-4  # nats for each block: a step that gains less moves a handful of blocks
 
 
-def fit(data: Data, settings: Settings, progress: Progress) -> Fit:
-    """Choose the count and the surface by H_s at the coarsest scale, then refine the classes."""
-    surfaces = {"constant": data.planes}
-    if settings.surface != "constant":
-        z, y, x = data.sample.layout.coordinates(*np.ogrid[tuple(map(slice, data.valid.shape))])
-        surfaces["facet"] = with_terms(data.planes, z, y, x, 7 if len(data.valid) > 1 else 3)
-    best: dict[int, tuple[float, Gaussians, np.ndarray]] = {}
-    for i, (name, planes) in enumerate(surfaces.items()):
-        if settings.surface in (name, "auto"):
-            units = block_units(planes, data.block(settings.block_size), MOST_UNITS)
-            counts = data.counts(settings, units.shape[1])
+class Descent(Method):
+    """H_s chooses the count and the surface at the coarsest scale. Finer scales move the edges."""
+
+    def fit(self, sample: Sample, settings: Settings, progress: Progress) -> Fit:
+        """The classes of the lowest H_s."""
+        surfaces = {"constant": sample.planes}
+        if settings.surface != "constant" and sample.known is None:
+            n_terms = 7 if len(sample.planes[0]) > 1 else 3
+            facets = [with_terms(w.planes, w.place, n_terms) for w in sample.windows]
+            surfaces = {"facet": stack(facets)} | (surfaces if settings.surface == "auto" else {})
+        best: dict[int, tuple[float, Gaussians, np.ndarray]] = {}
+        block = sample.block(settings.block_size)
+        for i, planes in enumerate(surfaces.values()):
+            units = block_units(planes, block, MOST_UNITS)
+            counts = sample.counts(settings, units.shape[1])
             part = progress.part(0.4 * i, 0.4 * i + 0.4)
-            for count, (score, found) in scores(
-                units, data.floor, data.unit_cost, counts, STARTS, part
-            ).items():
+            for count, (score, found) in scores(units, sample, counts, part).items():
                 if count not in best or score < best[count][0]:
                     best[count] = score, found, planes
-    if not best:
-        raise InputError(
-            f"The descent found no way to keep {settings.n_classes} classes apart in this image. "
-            "Lower `n_classes` or `block_size`."
-        )
-    _, gaussians, planes = min(best.values(), key=lambda entry: entry[0])
-    progress(0.8, "Refining the boundaries")
-    table = {count: entry[0] for count, entry in best.items()}
-    gaussians = _refine(data, planes, gaussians, settings)
-    return Fit(gaussians, table.copy, int(units[0].sum()), "lowest H_s")
+        if not best:
+            raise InputError(
+                f"The descent found no way to keep {settings.n_classes} classes apart in this "
+                "image. Lower `n_classes` or `block_size`."
+            )
+        _, gaussians, planes = min(best.values(), key=lambda entry: entry[0])
+        progress(0.8, "Refining the boundaries")
+        table = {count: entry[0] for count, entry in best.items()}
+        gaussians, labels = _refine(sample, planes, gaussians, settings)
+        return Fit(Mixture.of(gaussians), planes, labels, table, int(units[0].sum()))
 
+    def margin(self, mixture: Mixture, settings: Settings, frame: Frame) -> Shape:
+        """Two of the coarsest blocks, which is as far as a boundary and the vote reach."""
+        return (max(4, 2 * settings.block_size),) * 3
 
-def with_terms(
-    planes: np.ndarray, z: np.ndarray, y: np.ndarray, x: np.ndarray, n_terms: int
-) -> np.ndarray:
-    """The planes behind the terms of a facet, equation (12): 3 of them in 2D and 7 in 3D."""
-    out = np.empty((n_terms + len(planes), *planes.shape[1:]), np.float32)
-    out[:3], out[n_terms:] = np.broadcast_arrays(y, x, y * x, planes[0])[:3], planes
-    if n_terms > 3:
-        out[3], out[4:7] = z, z * out[:3]
-    return out
+    def predict(
+        self, costs: np.ndarray, box: Box, mixture: Mixture, settings: Settings, frame: Frame
+    ) -> np.ndarray:
+        """The finest scale, after the paper's clean-up."""
+        *_, (_, _, labels) = label_scales(costs, settings.block_size, frame.spacing, frame.shape[0])
+        return (clean_up(labels, len(costs), frame.spacing) if settings.clean_up else labels)[box]
+
+    def beliefs(
+        self, costs: np.ndarray, box: Box, mixture: Mixture, settings: Settings, frame: Frame
+    ) -> np.ndarray:
+        """The descent has none, and gives 1 to its label."""
+        labels = self.predict(costs, box, mixture, settings, frame)
+        return np.equal.outer(range(len(costs)), labels).astype(np.float32)
+
+    def scales(self, settings: Settings) -> list[int]:
+        """From the coarsest block down to single pixels."""
+        return block_sizes(settings.block_size)
 
 
 def scores(
-    units: np.ndarray,
-    floor: np.ndarray,
-    unit_cost: float,
-    counts: Sequence[int],
-    starts: int,
-    progress: Progress,
+    units: np.ndarray, sample: Sample, counts: Sequence[int], progress: Progress
 ) -> dict[int, tuple[float, Gaussians]]:
     """H_s, equation (9), and the classes of the best start, for each count that has one."""
-    table, n_channels = {}, len(floor)
-    for i, found in enumerate(thread_map(partial(search, units, floor, starts), counts)):
+    table, n_channels = {}, len(sample.floor)
+    for i, found in enumerate(thread_map(partial(search, units, sample.floor, STARTS), counts)):
         progress((i + 1) / len(counts), "Scoring class counts")
         if found is not None:
             n_terms = found.gaussians.whiteners.shape[2] - n_channels
             n_parameters = counts[i] * n_channels * (n_terms + (n_channels + 1) / 2)
             prior = log_partitions(units.shape[1], counts[i]) + n_parameters * PARAMETER_COST
-            table[counts[i]] = found.cost + unit_cost * units[0].sum() + prior, found.gaussians
+            cost = found.cost + sample.unit_cost * units[0].sum()
+            table[counts[i]] = cost + prior, found.gaussians
     return table
 
 
@@ -179,31 +192,35 @@ def _inherit(
     return enlarge(labels, factor, shape), enlarge(boundary(labels), factor, shape)
 
 
-def _refine(data: Data, planes: np.ndarray, gaussians: Gaussians, settings: Settings) -> Gaussians:
+def _refine(
+    sample: Sample, planes: np.ndarray, gaussians: Gaussians, settings: Settings
+) -> tuple[Gaussians, np.ndarray]:
     """Descend again at each finer scale on the boundary blocks, with the rest kept in the fit."""
-    count, depth = len(gaussians.counts), len(data.valid)
+    count, depth = len(gaussians.counts), planes.shape[1]
     costs = pixel_costs(planes, gaussians)
-    _, block, labels = next(label_scales(costs, settings.block_size, data.spacing, depth))
+    _, block, labels = next(label_scales(costs, settings.block_size, sample.spacing, depth))
 
     def moments_of(labels: np.ndarray, block: Block) -> np.ndarray:
-        pixels = enlarge(labels, block, data.valid.shape)
+        pixels = enlarge(labels, block, planes.shape[1:])
         return class_moments(planes, np.equal.outer(np.arange(count), pixels).astype(np.float32))
 
     for size in block_sizes(settings.block_size)[1:]:
-        coarse, block = block, data.block(size)
-        labels, free = _inherit(labels, coarse, block, grid_shape(data.valid.shape, block))
+        coarse, block = block, sample.block(size)
+        labels, free = _inherit(labels, coarse, block, grid_shape(planes.shape[1:], block))
         units = _free_units(planes, block, free)
         held = units[0] > 0
         fixed = moments_of(np.where(free, np.uint8(NONE), labels), block)
         partition = Partition(units.compress(held, axis=1), labels[free][held], count, fixed)
-        descend(partition, data.floor)
+        descend(partition, sample.floor)
         moved = np.full(len(held), NONE, np.uint8)
         moved[held] = partition.labels
         labels[free] = moved
     if settings.clean_up:
-        labels = clean_up(labels, count, data.spacing)
+        labels = clean_up(labels, count, sample.spacing)
     moments = moments_of(labels, block)
-    return Gaussians.from_moments(moments, data.floor) if moments[:, 0].all() else gaussians
+    if moments[:, 0].all():
+        gaussians = Gaussians.from_moments(moments, sample.floor)
+    return gaussians, labels
 
 
 def _free_units(planes: np.ndarray, block: Block, free: np.ndarray) -> np.ndarray:

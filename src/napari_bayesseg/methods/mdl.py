@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..engine.costs import pixel_costs, to_likelihoods
+from ..engine.costs import cheapest, pixel_costs, to_likelihoods
 from ..engine.fitting import Fitted, cheapest_merge, cycle, merged
 from ..engine.gaussians import Gaussians
 from ..engine.moments import class_moments
@@ -15,7 +15,9 @@ from ..engine.sample import usable_pixels
 from ..progress import Progress
 from ..settings import Settings
 from . import descent
-from .common import Data, Fit, block_units
+from .base import Fit, Method
+from .mixture import Mixture
+from .sample import Sample, block_units
 
 _BINS = 1024  # one channel is summed into at most twice as many bins, half of them quantiles
 _MOST_VALUES = 2**16  # pixels times channels, where there are several channels
@@ -65,27 +67,38 @@ def weighted(gaussians: Gaussians) -> Gaussians:
     return gaussians._replace(offsets=gaussians.offsets - np.log(shares))
 
 
-def fit(data: Data, settings: Settings, progress: Progress) -> Fit:
-    """Fit each count, from the largest down, and keep the one of lowest MDL, equation (1)."""
-    points, counts = Points.of(data.planes), data.counts(settings)
-    units = block_units(data.planes, data.block(settings.block_size), descent.MOST_UNITS // 4)
-    log_size = math.log(points.size * len(data.floor))
-    per_class = 1 + len(data.floor) * (len(data.floor) + 3) / 2
-    table, found, above = {}, {}, None
-    for done, count in enumerate(reversed(counts)):
-        best = None
-        for start in _starts(points, units, data.floor, count, above):
-            progress(done / len(counts), "Fitting mixtures")
-            fitted = mixture(points, start, data.floor)
-            # Where classes overlap, many mixtures fit alike and only blocks tell the true one.
-            # So a later start must win by more than a class's worth.
-            if best is None or fitted.history[-1] < best.history[-1] - per_class * log_size:
-                best = fitted
-        assert best is not None
-        above, found[count] = best.moments, best.gaussians
-        cost = best.history[-1] + data.unit_cost * points.size
-        table[count] = cost + (count * per_class - 1) / 2 * log_size
-    return Fit(found[min(table, key=table.__getitem__)], table.copy, points.size, "lowest MDL")
+class Mdl(Method):
+    """Each pixel takes its likeliest class, with no regard to its neighbours."""
+
+    score = "MDL"
+    rgb_colours = ("luv", "luv")
+
+    def fit(self, sample: Sample, settings: Settings, progress: Progress) -> Fit:
+        """Fit each count, from the largest down, and keep the one of lowest MDL, equation (1)."""
+        points, counts = Points.of(sample.planes), sample.counts(settings)
+        units = block_units(
+            sample.planes, sample.block(settings.block_size), descent.MOST_UNITS // 4
+        )
+        log_size = math.log(points.size * len(sample.floor))
+        per_class = 1 + len(sample.floor) * (len(sample.floor) + 3) / 2
+        table, found, above = {}, {}, None
+        for done, count in enumerate(reversed(counts)):
+            best = None
+            for start in _starts(points, units, sample.floor, count, above):
+                progress(done / len(counts), "Fitting mixtures")
+                fitted = mixture(points, start, sample.floor)
+                # Where classes overlap, many mixtures fit alike and only blocks tell the true one.
+                # So a later start must win by more than a class's worth.
+                if best is None or fitted.history[-1] < best.history[-1] - per_class * log_size:
+                    best = fitted
+            assert best is not None
+            above, found[count] = best.moments, best.gaussians
+            cost = best.history[-1] + sample.unit_cost * points.size
+            table[count] = cost + (count * per_class - 1) / 2 * log_size
+        gaussians = found[min(table, key=table.__getitem__)]
+        labels = cheapest(pixel_costs(sample.planes, weighted(gaussians)))
+        mixed = Mixture.of(gaussians, weights=gaussians.proportions)
+        return Fit(mixed, sample.planes, labels, table, points.size)
 
 
 def mixture(points: Points, moments: np.ndarray, floor: np.ndarray) -> Fitted:

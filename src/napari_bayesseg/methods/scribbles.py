@@ -1,63 +1,109 @@
-"""Training samples, as the first paper allows: scribbled pixels name classes and keep them."""
+"""Strokes on classes that were found: they name them, correct them, or add one."""
+
+from dataclasses import replace
 
 import numpy as np
 
+from ..engine.costs import DEEPEST, cheapest
 from ..engine.gaussians import Gaussians
 from ..engine.moments import class_moments
+from ..engine.sample import thin
 from ..errors import InputError
 from ..settings import MAX_CLASSES
-from .common import Data
+from .mixture import Mixture
 
-_CLAIM = 0.25  # of a label's pixels: fewer in a class are a stroke that strayed over an edge
-_APART = 3.0  # deviations from a class's mean at which a stroke shows some other class
-_PRIOR_PIXELS = 8  # a short stroke borrows this much weight of its class's covariance
+_STRAYED = 0.25  # of a number's pixels: fewer in one class are a stroke that crossed an edge
+_ALIKE = 0.25  # of a class's pixels: a stroke that would take more looks just like that class
+_PIXELS = 4096
 
 
-def pin(likelihoods: np.ndarray, known: np.ndarray, labels: np.ndarray) -> None:
-    """Rule out, in place, the components that contradict a scribble. `labels` are theirs."""
+def pin(costs: np.ndarray, known: np.ndarray, labels: np.ndarray) -> None:
+    """Rule out, in place, the classes that contradict a scribble. `labels` are theirs."""
     where = known > 0
-    allowed = np.asarray(labels)[:, None] == known[where]
-    evidence = np.where(allowed, np.maximum(likelihoods[:, where], 1e-6), 0)
-    likelihoods[:, where] = np.where(allowed.any(0), evidence, likelihoods[:, where])
+    allowed = labels[:, None] == known[where]
+    held = np.where(
+        allowed, np.minimum(costs[:, where], DEEPEST / 3), DEEPEST + 0 * costs[:, where]
+    )
+    costs[:, where] = np.where(allowed.any(0), held, costs[:, where])
 
 
-def claim(
-    data: Data, gaussians: Gaussians, assigned: np.ndarray, known: np.ndarray, count: int | None
-) -> tuple[Gaussians, np.ndarray]:
-    """Give each scribbled label its components: those it covers, or new ones from its own pixels.
-
-    `assigned` is the component of each pixel of the sample. Returns the components and their
-    labels, which are 0 where no scribble names them. If `count` is given, the smallest of those
-    make way.
-    """
-    names = np.unique(known[data.valid & (known > 0)])
-    if len(names) > (count or MAX_CLASSES):
+def drawn_numbers(known: np.ndarray, most: int | None) -> list[int]:
+    """The numbers that are scribbled, if they are not too many."""
+    numbers = np.flatnonzero(np.bincount(known.ravel())[1:]) + 1
+    if len(numbers) > (most or MAX_CLASSES):
         raise InputError(
-            f"The scribbles name {len(names)} classes, and at most {count or MAX_CLASSES} are "
+            f"The scribbles name {len(numbers)} classes, and at most {most or MAX_CLASSES} are "
             "allowed. Raise `n_classes`, or use fewer labels: they name classes, not objects."
         )
-    size = len(gaussians.counts)
-    strokes = [data.valid & (known == name) for name in names]
-    shares = np.array([np.bincount(assigned[s], minlength=size) / s.sum() for s in strokes])
-    tops = shares.argmax(1)
-    members = np.array(
-        [stroke & (assigned == top) for stroke, top in zip(strokes, tops, strict=True)]
-    )
-    own = Gaussians.from_moments(class_moments(data.planes, members.astype("f4")), data.floor)
-    gaps = own.means - gaussians.means[tops]
-    distances = np.einsum("ki,kij,kj->k", gaps, np.linalg.inv(gaussians.covariances[tops]), gaps)
-    apart = distances > _APART**2 + len(data.floor) - 1
-    labels = np.where(shares.max(0) >= _CLAIM, names[shares.argmax(0)], 0)
-    labels[tops] = 0
-    rivals = np.bincount(tops[~apart], minlength=size)
-    alone = ~apart & (rivals[tops] == 1)
-    labels[tops[alone]] = names[alone]
-    keep = rivals < 2
-    if count is not None:
-        free = np.flatnonzero(keep & (labels == 0))
-        keep[free[np.argsort(-gaussians.counts[free])[count - len(names) :]]] = False
-    weight = (own.counts / (own.counts + _PRIOR_PIXELS))[:, None, None]
-    covariances = weight * own.covariances + (1 - weight) * gaussians.covariances[tops]
-    fresh = Gaussians.from_parameters(own.surfaces, covariances, own.counts).take(~alone)
-    parts = zip(gaussians.take(keep), fresh, strict=True)
-    return Gaussians(*map(np.concatenate, parts)), np.r_[labels[keep], names[~alone]].astype(int)
+    return numbers.tolist()
+
+
+def name_classes(
+    mixture: Mixture, planes: np.ndarray, found: np.ndarray, known: np.ndarray, labels: list[int]
+) -> list[int]:
+    """New labels for the classes, where strokes name them.
+
+    One number that a class already has is a correction. Otherwise each number goes to the class
+    that its strokes look like, and the other classes take the free numbers, in their order.
+    """
+    numbers = drawn_numbers(known, None)
+    if len(numbers) == 1 and numbers[0] in labels:
+        return labels
+    named = [0] * len(labels)
+    for number in numbers:
+        top = int(np.bincount(found[known == number]).argmax())
+        stroke = (known == number) & (found == top)
+        if not named[top] and _proposal(mixture, planes, found, stroke, top)[1] > _ALIKE:
+            named[top] = number
+    free = (number for number in range(1, 256) if number not in numbers)
+    for k in np.argsort(labels):
+        named[k] = named[k] or next(free)
+    return named
+
+
+def correct(
+    mixture: Mixture, planes: np.ndarray, found: np.ndarray, known: np.ndarray, labels: list[int]
+) -> tuple[Mixture, list[int]]:
+    """The mixture with a Gaussian for each stroke that it gets wrong, and its classes' labels.
+
+    That corrects the places like the stroke too. A stroke that looks just like the class it
+    overrules adds none, and changes only its own pixels.
+    """
+    labels = list(labels)
+    for number in drawn_numbers(known, None):
+        covered = np.bincount(found[known == number], minlength=len(labels))
+        for k in np.flatnonzero(covered >= min(_STRAYED * covered.sum(), covered.max())).tolist():
+            if labels[k] == number:
+                continue
+            gaussian, taken = _proposal(mixture, planes, found, (known == number) & (found == k), k)
+            if number not in labels:
+                labels.append(number)
+            elif taken > _ALIKE:
+                continue
+            mixture = _with(mixture, gaussian, labels.index(number))
+    return mixture, labels
+
+
+def _proposal(
+    mixture: Mixture, planes: np.ndarray, found: np.ndarray, stroke: np.ndarray, k: int
+) -> tuple[Gaussians, float]:
+    """A Gaussian for a stroke in class `k`, and the share of that class which it would take."""
+    own = mixture.gaussians.take(np.flatnonzero(mixture.classes == k))
+    spread = np.tensordot(own.proportions, own.covariances, 1)
+    values = planes[:, stroke]
+    moments = class_moments(values, np.ones((1, values.shape[1]), np.float32))
+    drawn = Gaussians.from_moments(moments, spread.diagonal() * 1e-6)
+    # A stroke is too short to show its class's whole spread, so it borrows that of its rival.
+    wider = np.maximum(np.trace(drawn.covariances[0]) / np.trace(spread), 1)
+    gaussian = Gaussians.from_parameters(drawn.surfaces, wider * spread[None], own.counts[:1])
+    index = np.flatnonzero(found == k)
+    members = planes.reshape(len(planes), -1)[:, index[thin(len(index), _PIXELS)]]
+    rival = _with(mixture, gaussian, mixture.n_classes)
+    return gaussian, float(np.mean(cheapest(rival.costs(members)) == mixture.n_classes))
+
+
+def _with(mixture: Mixture, gaussian: Gaussians, k: int) -> Mixture:
+    """The mixture with one more Gaussian, in class `k`."""
+    added = replace(Mixture.of(gaussian).components[0], member_of=k, share=1e-3)
+    components = sorted([*mixture.components, added], key=lambda component: component.member_of)
+    return replace(mixture, components=tuple(components))

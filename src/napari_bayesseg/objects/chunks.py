@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..engine.grid import Shape, cuts, extent, grow, within
 from ..engine.threads import serial, thread_map
 from ..inputs.convert import is_lazy
 from ..inputs.windows import Box
 from ..progress import Progress
-from ..tiling.grid import Shape, cuts, extent, grow, within
 
 # About 4 million pixels: a task of a fraction of a second, whose margin is still a small part.
 PLANE_CHUNK, VOLUME_CHUNK = (1, 2048, 2048), (64, 256, 256)

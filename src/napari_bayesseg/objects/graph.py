@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ..engine.basins import Passes, find_basins
+from ..engine.grid import Shape, extent, grow, within
 from ..engine.runs import Runs
 from ..errors import InputError
-from ..tiling.grid import Shape, extent, grow, within
 from .chunks import Chunk
 from .relief import Relief
 

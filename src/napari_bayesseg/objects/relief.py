@@ -7,8 +7,8 @@ import numpy as np
 
 from ..engine.distance import distance
 from ..engine.filters import TRUNCATE, blur
+from ..engine.grid import Shape
 from ..engine.runs import Runs, covariances, find_holes
-from ..tiling.grid import Shape
 from .settings import ObjectSettings
 
 # The height of a hole, which is given to an object later if just one surrounds it.

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from ..engine.grid import Shape
 from ..engine.threads import in_bands, thread_map
 from ..errors import InputError, require_memory
 from ..inputs.image import Image
 from ..inputs.source import Source
 from ..progress import Callback, Progress
 from ..result import Segmentation
-from ..tiling.grid import Shape
 from . import grouping
 from .chunks import Chunk, Chunks
 from .graph import Piece, flood, join

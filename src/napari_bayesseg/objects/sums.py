@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..engine.grid import Shape
 from ..engine.runs import Runs
 from ..errors import InputError
-from ..tiling.grid import Shape
 from .chunks import Chunk
 
 # Crofton's formula counts where the outline crosses lines in these directions (y, x).

@@ -5,139 +5,104 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..auto import brightness
-from ..auto.rims import tolerant
-from ..classifier import Classifier
-from ..engine.costs import cheapest, mix, pixel_costs, to_likelihoods
-from ..engine.moments import as_matrices, class_moments
-from ..engine.sample import Sample, thin
+from ..engine.costs import class_costs, pixel_costs
+from ..engine.sample import thin
 from ..inputs.source import Source
-from ..methods.descent import with_terms
-from .conditions import frame_sample
-from .labelling import Labeller
-from .sampling import masked_boxes, sample_boxes
+from ..methods.mixture import Mixture, with_terms
+from .correction import rises
+from .prediction import Predictor
+from .sampling import spread_boxes
 
-_PIXELS = 8192
-_FAR = 2.0  # deviations of chi-squared: past a contour that holds 95% of a class, a pixel strays
 DOUBTFUL = 0.3
-_SMALLEST = 0.02  # of the pixels: a smaller class counts for less, since a few specks can fill it
-# Deviations. Fields of one plate of nuclei stay within this, and half the stain takes them past it.
-_DRIFT = 1.1
-_UNUSUAL = 2.0  # times the drift of a typical image of the fit, where those differ among themselves
-_TIGHT = 0.06  # of the way to the next class: so narrow a background cannot hide dimmed objects
-_SHARE_STEPS = 5
-# A frame that is nearly all one class is searched for faint objects.
-_VANISHED = 0.25  # of the usual share of the other classes
-_FAINT = 0.45  # of the usual contrast
+_WINDOWS, _PLACES = 4, 8192
+# Each sign is doubtful from its limit on. The limits part right from wrong labels on real images.
+_BETWEEN = 0.3  # places half way between two classes, for each that is not of the commonest class
+_MOVED = 1.8  # deviations by which a class has moved
+_STRAYS = 0.1  # of the places suit no class
+_VALLEY = 0.22  # of the way from the middle between two classes to either
+_RARE = 0.01  # of the places: a smaller class counts for less, since a few specks can fill it
+CAUSES = {
+    "blank": "the image has one value throughout",
+    "between": "many pixels lie half way between two classes",
+    "moved": "a class is brighter, darker or of another colour than in the fit",
+    "strays": "many pixels suit no class",
+    "inverted": "the fit had bright objects on a ground, and here the edges lead down",
+}
 
 
 class Check(NamedTuple):
-    """One frame's misfit, the share of it that was left out, and how it was read."""
+    """One frame's misfit and its main cause, the share that was left out, and how it was read."""
 
     misfit: float
+    cause: str
     left_out: float
     padded: bool
     gain: float | None
 
 
-def check(labeller: Labeller) -> Check:
-    """The misfit is the worse of two signs, each judged against what the fit itself showed.
-
-    Strays are pixels that suit no class. Drift is a whole class that has moved, as in a weak stain.
-    """
-    classifier, conditions = labeller.classifier, labeller.conditions
-    patches = frame_sample(labeller.frame.near())
-    sample = conditions.sample(classifier.features, patches)
-    values = _values(sample, classifier)
-    pixels, strays = _strays(values, classifier)
-    usual = np.array([component.strays for component in classifier.components])
-    excess = (strays - usual * pixels) / np.maximum(pixels, _SMALLEST * pixels.sum() + 1)
-    drift, shares = _drift(values, classifier)
-    moved = drift / max(_DRIFT, _UNUSUAL * classifier.drift)
-    main = shares.argmax()
-    if 1 - shares[main] < _VANISHED * min(0.5, 1 - classifier.gaussians.proportions[main]):
-        moved = max(moved, _faded(sample, classifier))
-    size = sum(patch.raw[0].size for patch in patches)
-    return Check(
-        float(max(np.clip(excess / (1.001 - usual), 0, 1).max(), 1 - (1 - DOUBTFUL) ** moved**2)),
-        float(1 - np.count_nonzero(~np.isnan(sample.planes[0])) / size),
-        conditions.fill is not None,
-        None if conditions.response is None else float(conditions.response[0].mean()),
-    )
-
-
-def calibrated(classifier: Classifier, samples: list[Sample]) -> Classifier:
-    """The classifier with the strays and the drift that are usual in these, one for each frame."""
-    frames = [_values(sample, classifier) for sample in samples]
-    pixels, strays = np.sum([_strays(values, classifier) for values in frames], axis=0)
-    rates = zip(classifier.components, (strays / np.maximum(pixels, 1)).tolist(), strict=True)
-    return replace(
-        classifier,
-        components=tuple(replace(component, strays=rate) for component, rate in rates),
-        drift=float(np.median([_drift(values, classifier)[0] for values in frames])),
-    )
+def check(predictor: Predictor) -> Check:
+    """The misfit is the worst of the signs in `CAUSES`, judged on places off the edges."""
+    model, correction, frame = predictor.classifier, predictor.correction, predictor.frame.near()
+    values, size, left_out, varies = [], 0, 0, False
+    patches = frame.read(spread_boxes(frame, _WINDOWS))
+    for patch in patches:
+        planes = correction.planes(model.preprocessor, patch)
+        size, left_out = size + planes[0].size, left_out + np.count_nonzero(np.isnan(planes[0]))
+        raw = (
+            patch.raw.reshape(len(patch.raw), -1)
+            if patch.valid is None
+            else patch.raw[:, patch.valid]
+        )
+        varies |= bool((raw != raw[:, :1]).any())
+        places = model.features.places(planes, frame.spacing)
+        index = np.flatnonzero(places.interior)
+        smooth = with_terms(places.smooth, patch.place, model.mixture.n_terms)
+        values.append(
+            smooth.reshape(len(smooth), -1)[:, index[thin(len(index), _PLACES // len(patches))]]
+        )
+    signs = _signs(np.hstack(values), model.mixture, model.method.corrects)
+    signs["blank"] = 0 if varies or left_out == size else np.inf
+    if model.ground and correction.field and not rises(correction.field, model.preprocessor):
+        falls = model.preprocessor.brighter @ correction.field.lean < 0
+        signs["inverted"] = 2 * falls * float(np.linalg.norm(correction.field.lean))
+    cause = max(signs, key=signs.__getitem__)
+    gain = None if correction.response is None else float(correction.response[0].mean())
+    misfit = 1 - (1 - DOUBTFUL) ** min(float(signs[cause]), 100) ** 2
+    return Check(misfit, cause, left_out / size, correction.fill is not None, gain)
 
 
-def _values(sample: Sample, classifier: Classifier) -> np.ndarray:
-    """Some of the sample's pixels (variable, pixel), in the terms of the components."""
-    index = np.flatnonzero(~np.isnan(sample.planes[0]))
-    at = np.unravel_index(index[thin(len(index), _PIXELS)], sample.layout.shape)
-    values = sample.planes[:, *at]
-    if values.size and classifier.mixing_matrix is not None:
-        values = mix(values, classifier.mixing_matrix)
-    if classifier.n_terms:
-        z, y, x = sample.layout.coordinates(*at)
-        values = with_terms(values, z, y, x, classifier.n_terms)
-    return values
-
-
-def _strays(values: np.ndarray, classifier: Classifier) -> np.ndarray:
-    """For each component, the pixels that it fits best, and how many of those lie far from it."""
-    gaussians = classifier.deciding
-    count, n_channels, _ = gaussians.whiteners.shape
-    if not values.size:
-        return np.zeros((2, count))
+def _signs(values: np.ndarray, mixture: Mixture, smooth: bool) -> dict[str, float]:
+    """How far each sign has gone towards its limit. Only `smooth` values can show a valley."""
+    if not (total := values.shape[1]):
+        return {}
+    gaussians, size = mixture.gaussians, mixture.n_features
     costs = pixel_costs(values, gaussians)
-    best, limit = cheapest(costs), (n_channels + _FAR * np.sqrt(2 * n_channels)) / 2
-    far = costs.min(0) > gaussians.offsets[best] + limit
-    return np.array([np.bincount(best, None, count), np.bincount(best, far, count)])
+    best = costs.argmin(0)
+    far = 2 * (costs.min(0) - gaussians.offsets[best]) > size + 4 * np.sqrt(2 * size)
+    counts = np.bincount(best, minlength=len(costs))
+    sums = np.array([counts, *(np.bincount(best, row, len(costs)) for row in values)])
+    moves = np.linalg.norm(np.einsum("kfv,vk->kf", gaussians.whiteners, sums), axis=1)
+    signs = {
+        "strays": far.mean() / _STRAYS,
+        "moved": (moves / np.maximum(counts, 2 * _RARE * total)).max() / _MOVED,
+    }
+    if smooth and mixture.n_classes > 1:
+        gaps = class_costs(costs, mixture.classes, np.inf)
+        usual = class_costs(
+            pixel_costs(gaussians.means.T.astype("f4"), gaussians), mixture.classes, np.inf
+        )
+        between = ((gaps < _VALLEY * usual[:, best]) & (gaps > 0)).any(0)
+        others = total - np.bincount(mixture.classes, counts).max()
+        signs["between"] = between.sum() / max(others, _RARE * total) / _BETWEEN
+    return signs
 
 
-def _drift(values: np.ndarray, classifier: Classifier) -> tuple[float, np.ndarray]:
-    """The farthest that a mean has moved, in tolerant deviations, and each component's share."""
-    shares = np.ones(len(classifier.components), np.float32)
-    if not values.size:
-        return 0.0, shares
-    tight = wide = classifier.gaussians
-    if not classifier.n_terms:
-        tight, wide = tolerant(tight, _TIGHT), tolerant(wide)
-    likelihoods = pixel_costs(values, tight)
-    to_likelihoods(likelihoods)
-    # With this frame's own proportions, an absent class does not take the tail of its neighbour.
-    for _ in range(_SHARE_STEPS):
-        weights = likelihoods * shares[:, None]
-        weights /= weights.sum(0)
-        shares = weights.mean(1) + np.float32(1e-6)
-    sums = as_matrices(class_moments(values, weights))[:, 0]
-    moves = np.linalg.norm((wide.whiteners * sums[:, None]).sum(2), axis=1)
-    return float((moves / np.maximum(sums[:, 0], 2 * _SMALLEST * values.shape[1])).max()), shares
-
-
-def _faded(sample: Sample, classifier: Classifier) -> float:
-    """Above 1 if the classes are all there, but so faint that one of them holds the others."""
-    levels, shares = classifier.levels, classifier.gaussians.proportions
-    best = [np.ptp(levels, axis=0).argmax()]
-    floor = np.take(classifier.features.floors, best)
-    gain = brightness.match(sample.planes[best], levels[:, best], shares, floor)[0, 0]
-    return float(np.log(gain) / np.log(_FAINT))
-
-
-def sampled_pixels(labeller: Labeller, channel: int) -> tuple[np.ndarray, np.ndarray]:
+def sampled_pixels(predictor: Predictor, channel: int) -> tuple[np.ndarray, np.ndarray]:
     """Raw values of one channel and their labels, for a sample of the frame."""
-    frame = labeller.frame.near()
-    boxes = masked_boxes(frame, sample_boxes(frame))
-    labels = np.concatenate([replace(labeller, frame=frame).labels(box).ravel() for box in boxes])
-    values = np.concatenate([patch.raw[channel].ravel() for patch in frame.read(boxes)])
+    near = replace(predictor, frame=predictor.frame.near())
+    boxes = spread_boxes(near.frame)
+    labels = np.concatenate([near.labels(box).ravel() for box in boxes])
+    values = np.concatenate([patch.raw[channel].ravel() for patch in near.frame.read(boxes)])
     counted = (labels > 0) & np.isfinite(values)
     return values[counted], labels[counted]
 
@@ -156,11 +121,12 @@ def notes(checks: list[Check], source: Source, left_out: float | None) -> list[s
             f"{amount} of the pixels are {' or '.join(causes) or other} and were left out."
         )
     if poor := [index for index, check in enumerate(checks) if check.misfit > DOUBTFUL]:
-        what = "The image is"
+        worst = max(checks, key=lambda check: check.misfit)
+        what = "The labels are doubtful"
         if len(checks) > 1:
-            what = f"{len(poor)} of {len(checks)} frames, from frame {poor[0]}, are"
+            what += f" in {len(poor)} of {len(checks)} frames, from frame {poor[0]}"
         found.append(
-            f"{what} unlike what the model was fitted on (misfit "
-            f"{max(check.misfit for check in checks):.2f}). Check the stain, focus and exposure."
+            f"{what} (misfit {worst.misfit:.2f}): {CAUSES[worst.cause]}. Look at them, and check "
+            "the stain, focus and exposure."
         )
     return found

@@ -1,4 +1,4 @@
-"""Running a labeller over every tile of an image: at once on threads, or lazily on dask."""
+"""Running a predictor over every tile of an image: at once on threads, or lazily on dask."""
 
 import itertools
 import math
@@ -10,53 +10,48 @@ from typing import Any
 import numpy as np
 
 from ..classifier import Classifier
+from ..engine.grid import Box, Shape, chunk_shape, cuts, divide, extent, grow, tile_shape, within
 from ..engine.sample import thin
 from ..engine.threads import serial, thread_map
 from ..errors import require_memory
 from ..inputs.frame import SMALL, Frame
 from ..inputs.source import Source
-from ..inputs.windows import Box, holding
+from ..inputs.windows import holding
 from ..progress import Progress
-from .conditions import Conditions, observe
-from .grid import Shape, chunk_shape, cuts, divide, extent, grow, tile_shape, within
-from .labelling import Labeller, margin, scales_margin
+from .correction import Correction, estimate
+from .prediction import Predictor, margin
 
 _TILES_A_TASK, _LEAST_TASKS = 8, 16  # enough tasks are left to share out evenly
 _PROBES, _SMALL_FRAME = 16, 2**18  # frames of a series that are searched for shading; pixels
 
 
 @dataclass(frozen=True)
-class Product:
-    """Something that a `Labeller` gives for a box.
+class Output:
+    """Something that a `Predictor` gives for a box. `layers` is the length of any first axis."""
 
-    `layers` is the length of its first axis, if it has one. One that is `whole` wants the
-    largest boxes that it can get, since its margin is wide.
-    """
-
-    make: Callable[[Labeller, Box], np.ndarray]
+    make: Callable[[Predictor, Box], np.ndarray]
     name: str
     dtype: Any
     layers: tuple[int, ...] = ()
-    whole: bool = False
 
 
-LABELS = Product(Labeller.labels, "labels", np.uint8)
+LABELS = Output(Predictor.labels, "labels", np.uint8)
 
 
 @dataclass(frozen=True, eq=False)
 class Run:
-    """A classifier on an image. `seen` keeps the conditions of each frame once they are known."""
+    """A classifier on an image. `corrections` keeps that of each frame once it is known."""
 
     classifier: Classifier
     source: Source
-    seen: dict[int, Conditions] = field(default_factory=dict)
+    corrections: dict[int, Correction] = field(default_factory=dict)
 
-    def labeller(self, index: int) -> Labeller:
-        """The labeller of one frame."""
+    def predictor(self, index: int) -> Predictor:
+        """The predictor of one frame."""
         frame = self._frame(index)
-        if index not in self.seen:
-            self.seen[index] = observe(frame.near(), self.classifier, self._evenly_lit)
-        return _labeller(self.classifier, frame, self.seen[index])
+        if index not in self.corrections:
+            self.corrections[index] = estimate(frame.near(), self.classifier, self._evenly_lit)
+        return _predictor(self.classifier, frame, self.corrections[index])
 
     @cached_property
     def _evenly_lit(self) -> bool:
@@ -67,20 +62,20 @@ class Run:
         if self.source.n_frames < 4 * _PROBES or math.prod(self.source.shape) > _SMALL_FRAME:
             return False
         frames = map(self._frame, thin(self.source.n_frames, _PROBES).tolist())
-        return not any(any(observe(frame.near(), self.classifier).fields) for frame in frames)
+        return not any(estimate(frame.near(), self.classifier).uneven for frame in frames)
 
-    def array(self, product: Product, progress: Progress) -> Any:
-        """The product for the whole image, in the labels' axes: lazy if the image is."""
+    def array(self, output: Output, progress: Progress) -> Any:
+        """The output for the whole image, in the labels' axes: lazy if the image is."""
         if self.source.lazy:
-            return self.source.restore(self._lazy(product, _fill, product.layers, True))
-        shape = (self.source.n_frames, *product.layers, *self.source.shape)
-        require_memory(math.prod(shape) * np.dtype(product.dtype).itemsize, f"The {product.name}")
-        out = np.empty(shape, product.dtype)
+            return self.source.restore(self._lazy(output, _fill, output.layers, True))
+        shape = (self.source.n_frames, *output.layers, *self.source.shape)
+        require_memory(math.prod(shape) * np.dtype(output.dtype).itemsize, f"The {output.name}")
+        out = np.empty(shape, output.dtype)
 
-        def fill(labeller: Labeller, box: Box) -> None:
-            out[labeller.frame.index][..., box[0], box[1], box[2]] = product.make(labeller, box)
+        def fill(predictor: Predictor, box: Box) -> None:
+            out[predictor.frame.index][..., box[0], box[1], box[2]] = output.make(predictor, box)
 
-        self._each_box(fill, product, progress)
+        self._each_box(fill, output, progress)
         return self.source.restore(out)
 
     def window(self, bounds: dict[str, slice], progress: Progress) -> np.ndarray:
@@ -90,28 +85,28 @@ class Run:
         require_memory(len(frames) * math.prod(extent(box)), "The labels of this window")
         out = np.empty((len(frames), *extent(box)), np.uint8)
         for i, index in enumerate(frames):
-            whole = self.labeller(index)
-            outer = grow(box, tuple(2 * m for m in self._margin(LABELS)), whole.frame.shape)
+            whole = self.predictor(index)
+            outer = grow(box, tuple(2 * m for m in self._margin), whole.frame.shape)
             near = replace(whole, frame=whole.frame.loaded(outer))
-            tiles = divide(box, tile_shape(extent(box)))
+            tiles = _tiles(near, box)
             for done, labels in enumerate(thread_map(near.labels, tiles)):
                 out[i][within(tiles[done], box)] = labels
                 progress((i + (done + 1) / len(tiles)) / len(frames), "Computing the labels")
         return out
 
     def sums(self, progress: Progress) -> np.ndarray:
-        """`Labeller.sums` of each frame: (frame, class, channel, 3)."""
-        product = Product(Labeller.sums, "class table", float)
+        """`Predictor.sums` of each frame: (frame, class, channel, 3)."""
+        output = Output(Predictor.sums, "class table", float)
         layers = (len(self.classifier.labels), self.source.n_channels, 3)
         if self.source.lazy:
             from ..files.blocks import compute_blocks
 
-            totals = self._lazy(product, _total, layers, False)
+            totals = self._lazy(output, _total, layers, False)
             parts = np.moveaxis(
                 compute_blocks([totals], progress, "Measuring the classes")[0], 1, -1
             )
         else:
-            parts = self._each_box(Labeller.sums, product, progress)
+            parts = self._each_box(Predictor.sums, output, progress)
         return pooled(np.reshape(parts, (self.source.n_frames, -1, *layers)).swapaxes(0, 1))
 
     def each_frame(self, job: Callable[[int], Any], progress: Progress, stage: str) -> list[Any]:
@@ -129,60 +124,54 @@ class Run:
         return frame
 
     def _each_box(
-        self, job: Callable[[Labeller, Box], Any], product: Product, progress: Progress
+        self, job: Callable[[Predictor, Box], Any], output: Output, progress: Progress
     ) -> list[Any]:
         self._evenly_lit  # noqa: B018 (decided once, before the threads ask)
-        share = 0.3 * (len(self.seen) < self.source.n_frames > 1)
-        labellers = self.each_frame(self.labeller, progress.part(0, share), "Estimating the light")
-        frame = labellers[0].frame
-        if not product.whole:
-            boxes = _tiles(labellers[0], product, frame.box)
-        elif frame.size > SMALL:
-            boxes = list(itertools.product(*self._chunks(self._margin(product))))
-        else:
-            boxes = [frame.box]
-        pieces, found = list(itertools.product(labellers, boxes)), []
+        share = 0.3 * (len(self.corrections) < self.source.n_frames > 1)
+        predictors = self.each_frame(
+            self.predictor, progress.part(0, share), "Estimating the light"
+        )
+        boxes = _tiles(predictors[0], predictors[0].frame.box)
+        pieces, found = list(itertools.product(predictors, boxes)), []
         # Waking this thread for every tile would take a tenth of a core from the pool.
-        size = max(1, min(_TILES_A_TASK, len(pieces) // _LEAST_TASKS)) if not product.whole else 1
+        size = max(1, min(_TILES_A_TASK, len(pieces) // _LEAST_TASKS))
         tasks = [pieces[start : start + size] for start in range(0, len(pieces), size)]
         for outcomes in thread_map(lambda task: list(itertools.starmap(job, task)), tasks):
             found += outcomes
-            progress.part(share, 1)(len(found) / len(pieces), f"Computing the {product.name}")
+            progress.part(share, 1)(len(found) / len(pieces), f"Computing the {output.name}")
         return found
 
-    def _margin(self, product: Product) -> Shape:
-        frame = self._frame(0)
-        if product.whole:
-            return tuple(self.classifier.foreground.margin(frame.spacing))
-        return tuple(map(max, margin(self.classifier, frame), scales_margin(self.classifier)))
+    @property
+    def _margin(self) -> Shape:
+        return margin(self.classifier, self._frame(0))
 
     def _chunks(self, reach: Shape) -> list[list[slice]]:
         """Along each axis, whole tiles in stretches that are no shorter than the margin."""
         box, shape = self._frame(0).box, self.source.shape
-        sides = zip(box, chunk_shape(shape), tile_shape(shape), reach, strict=True)
+        sides = zip(box, chunk_shape(shape), tile_shape(shape, reach), reach, strict=True)
         return [
             cuts(side, n * math.ceil(max(2 * m, 1) / n), max(m, t // 2, 1))
             for side, n, t, m in sides
         ]
 
-    def _lazy(self, product: Product, task: Callable, layers: Shape, spatial: bool) -> Any:
+    def _lazy(self, output: Output, task: Callable, layers: Shape, spatial: bool) -> Any:
         """A dask array (t, *layers, z, y, x) of `task` on each chunk: a point unless `spatial`."""
         import dask
         import dask.array as da
 
-        frame, n_frames, reach = self._frame(0), self.source.n_frames, self._margin(product)
-        # A small frame of a series is one task, which finds its own conditions.
+        frame, n_frames, reach = self._frame(0), self.source.n_frames, self._margin
+        # A small frame of a series is one task, which finds its own correction.
         alone = n_frames > 1 and frame.size <= SMALL
         sides = [[side] for side in frame.box] if alone else self._chunks(reach)
-        seen = {} if alone else {t: self.labeller(t).conditions for t in range(n_frames)}
+        corrections = {} if alone else {t: self.predictor(t).correction for t in range(n_frames)}
         chunks = [tuple(side.stop - side.start for side in axis) for axis in sides]
         graphs = {name: a for name, a in frame.arrays.items() if a.computed}
         direct = {name: a for name, a in frame.arrays.items() if not a.computed}
         plan = _Plan(
             self.classifier,
             replace(frame, arrays=direct),
-            seen,
-            product,
+            corrections,
+            output,
             sides,
             reach,
             task,
@@ -201,7 +190,7 @@ class Run:
             list(graphs),
             *blocks,
             chunks=((1,) * n_frames, (math.prod(layers),), *out),
-            meta=np.empty((0,) * 5, product.dtype),
+            meta=np.empty((0,) * 5, output.dtype),
         )
         return flat if layers else flat[:, 0]
 
@@ -212,16 +201,16 @@ class _Plan:
 
     classifier: Classifier
     frame: Frame
-    seen: dict[int, Conditions]
-    product: Product
+    corrections: dict[int, Correction]
+    output: Output
     sides: list[list[slice]]
     reach: Shape
-    task: Callable[[Labeller, Product, Box], np.ndarray]
+    task: Callable[[Predictor, Output, Box], np.ndarray]
     evenly_lit: bool
 
 
-def _labeller(classifier: Classifier, frame: Frame, conditions: Conditions) -> Labeller:
-    return Labeller(classifier, replace(frame, fill=conditions.fill), conditions)
+def _predictor(classifier: Classifier, frame: Frame, correction: Correction) -> Predictor:
+    return Predictor(classifier, replace(frame, fill=correction.fill), correction)
 
 
 def _run_chunk(
@@ -233,24 +222,26 @@ def _run_chunk(
     given = {name: holding(block[0], outer) for name, block in zip(names, blocks, strict=True)}
     with serial():
         frame = replace(plan.frame, index=index, arrays=plan.frame.arrays | given).loaded(outer)
-        conditions = plan.seen.get(index) or observe(frame, plan.classifier, plan.evenly_lit)
-        return plan.task(_labeller(plan.classifier, frame, conditions), plan.product, box)
+        correction = plan.corrections.get(index) or estimate(
+            frame, plan.classifier, plan.evenly_lit
+        )
+        return plan.task(_predictor(plan.classifier, frame, correction), plan.output, box)
 
 
-def _tiles(labeller: Labeller, product: Product, box: Box) -> list[Box]:
-    blocks = labeller.classifier.settings.method == "descent" or product.make is Labeller.scales
-    return divide(box, tile_shape(labeller.frame.shape, blocks))
+def _tiles(predictor: Predictor, box: Box) -> list[Box]:
+    frame = predictor.frame
+    return divide(box, tile_shape(frame.shape, margin(predictor.classifier, frame)))
 
 
-def _fill(labeller: Labeller, product: Product, box: Box) -> np.ndarray:
-    out = np.empty((1, math.prod(product.layers), *extent(box)), product.dtype)
-    for tile in [box] if product.whole else _tiles(labeller, product, box):
-        out[:, :, *within(tile, box)] = product.make(labeller, tile)
+def _fill(predictor: Predictor, output: Output, box: Box) -> np.ndarray:
+    out = np.empty((1, math.prod(output.layers), *extent(box)), output.dtype)
+    for tile in _tiles(predictor, box):
+        out[:, :, *within(tile, box)] = output.make(predictor, tile)
     return out
 
 
-def _total(labeller: Labeller, product: Product, box: Box) -> np.ndarray:
-    parts = [product.make(labeller, tile) for tile in _tiles(labeller, product, box)]
+def _total(predictor: Predictor, output: Output, box: Box) -> np.ndarray:
+    parts = [output.make(predictor, tile) for tile in _tiles(predictor, box)]
     return pooled(np.array(parts)).reshape(1, -1, 1, 1, 1)
 
 

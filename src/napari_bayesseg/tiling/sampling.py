@@ -4,48 +4,74 @@ import math
 
 import numpy as np
 
-from ..engine.blocks import block_means, shifted
+from ..engine.grid import Box, Shape, box_at, chunk_shape, divide, fitted_size, spread
 from ..engine.sample import thin
-from ..inputs.frame import Frame, Patch
-from ..inputs.windows import Box
-from .grid import Shape, box_at, chunk_shape, divide, fitted_size, spread
+from ..inputs.frame import Frame
+from ..preprocessing.flat_field import Estimate, Overview
 
-_TILES, _PLANE_TILE, _VOLUME_TILE = 64, (1, 64, 64), (8, 32, 32)  # enough to map the light
-SURVEY = 2**23  # pixels that are searched for rare classes, and that set the foreground's rule
-_MOST_WINDOWS = 64
-_RARE_TILES, _SCRIBBLED_TILES = 6, 8
-_RARE_BLOCKS = 12  # a brightness is well sampled once this many flat blocks show it
-_BINS = 48
+_PLANE_WINDOW, _VOLUME_WINDOW = (1, 192, 192), (16, 64, 64)
+WINDOWS = 12  # of one frame; a frame that is no larger than they would be is taken whole
+_SCRIBBLED_WINDOWS = 12  # for each number that is drawn
+_BINS = 32  # of brightness, on a scale that is logarithmic far from the ground
 
 
-def sample_tile(shape: Shape) -> Shape:
-    """The size of a sampled tile."""
-    return fitted_size(_VOLUME_TILE if shape[0] > 1 else _PLANE_TILE, shape)
+def window_shape(shape: Shape) -> Shape:
+    """The size of a sampled window."""
+    return fitted_size(_VOLUME_WINDOW if shape[0] > 1 else _PLANE_WINDOW, shape)
 
 
-def sample_boxes(frame: Frame) -> list[Box]:
-    """Evenly spread tiles, or the whole frame if it is no larger than they would be."""
-    if frame.size <= _TILES * math.prod(_VOLUME_TILE if frame.shape[0] > 1 else _PLANE_TILE):
+def spread_boxes(frame: Frame, count: int = WINDOWS) -> list[Box]:
+    """About `count` evenly spread windows within the mask, or the whole of a small frame."""
+    size = window_shape(frame.shape)
+    if frame.size <= (count + 0.5) * math.prod(size):
         return [frame.box]
-    return spread(frame.shape, sample_tile(frame.shape), _TILES)
+    boxes = spread(frame.shape, size, count)
+    return masked_boxes(frame, [boxes[i] for i in thin(len(boxes), count)])
 
 
-def survey_boxes(frame: Frame, share: float = 1) -> list[Box]:
-    """The whole frame if it fits its share of the survey, or else evenly spread windows."""
-    most = SURVEY * share / max(1, frame.n_channels / 3)
-    if frame.size <= most:
-        return [frame.box]
-    tile = sample_tile(frame.shape)
-    counts = (2, 2, 2) if frame.shape[0] > 1 else (1, 4, 4)
-    size = tuple(side * count for side, count in zip(tile, counts, strict=True))
-    return spread(frame.shape, size, min(_MOST_WINDOWS, math.ceil(most / math.prod(size))))
+def varied_boxes(overview: Overview, light: Estimate, taken: list[Box], count: int) -> list[Box]:
+    """More windows, each of which adds most to the levels that are sampled.
+
+    An even sample loses what is rare, and in a sparse well that is all of the cells.
+    """
+    size = np.array(window_shape(overview.shape))
+    slots = -(-np.array(overview.shape) // size)
+    counts = np.zeros((len(light.field.level), slots.prod() * _BINS))
+    for means, corner in overview.parts:
+        sides = zip(
+            np.ogrid[tuple(map(slice, means.shape[1:]))], corner, overview.block, strict=True
+        )
+        z, y, x = ((i + start) * n // m for (i, start, n), m in zip(sides, size, strict=True))
+        known = ~np.isnan(means[-1])
+        slot = (((z * slots[1] + y) * slots[2] + x) * _BINS)[known]
+        for row, plane, level in zip(counts, means, light.field.level, strict=True):
+            rise = np.arcsinh((plane[known] - np.float32(level)) / np.float32(8 * light.deviation))
+            bins = (2 * rise + _BINS / 2).clip(0, _BINS - 1).astype(int)
+            row += np.bincount(slot + bins, minlength=len(row))
+    table = counts.reshape(len(counts), -1, _BINS).swapaxes(0, 1).reshape(slots.prod(), -1)
+    used = [
+        np.ravel_multi_index(
+            [-(-side.start // m) for side, m in zip(box, size, strict=True)], slots, "clip"
+        )
+        for box in taken
+    ]
+    seen, table[used] = table[used].sum(0), 0
+    free, found = np.flatnonzero(table.any(1)), []
+    table = table[free][:, columns := table.any(0)]
+    seen = seen[columns]
+    for _ in range(min(count, len(free))):
+        best = np.log1p(seen + table).sum(1).argmax()
+        if table[best].any():
+            found.append(np.unravel_index(free[best], slots))
+        seen, table[best] = seen + table[best], 0
+    return [box_at(tuple(map(int, slot)), tuple(size.tolist()), overview.shape) for slot in found]
 
 
 def masked_boxes(frame: Frame, boxes: list[Box]) -> list[Box]:
     """As many boxes of the same size, but within the mask, so that a small region is not missed."""
-    if "mask" not in frame.arrays or boxes == [frame.box]:
+    if "mask" not in frame.arrays:
         return boxes
-    size = tuple(np.max([[side.stop - side.start for side in box] for box in boxes], 0).tolist())
+    size = window_shape(frame.shape)
     inside = np.argwhere(_occupied(frame, "mask", size))
     if len(inside) > math.prod(-(-n // s) for n, s in zip(frame.shape, size, strict=True)) / 2:
         return boxes
@@ -54,16 +80,16 @@ def masked_boxes(frame: Frame, boxes: list[Box]) -> list[Box]:
 
 
 def scribbled_boxes(frame: Frame) -> list[Box]:
-    """Some tiles for each label that is scribbled in the frame."""
+    """Some windows for each label that is scribbled in the frame."""
     if "scribbles" not in frame.arrays:
         return []
-    size = sample_tile(frame.shape)
+    size = window_shape(frame.shape)
     found: dict[Shape, None] = {}
-    for reduce in (np.maximum, np.minimum):  # two labels may share every tile
+    for reduce in (np.maximum, np.minimum):  # two labels may share every window
         marks = _occupied(frame, "scribbles", size, reduce)
         for label in np.unique(marks[marks > 0]):
             slots = np.argwhere(marks == label)
-            found |= dict.fromkeys(map(tuple, slots[thin(len(slots), _SCRIBBLED_TILES)].tolist()))
+            found |= dict.fromkeys(map(tuple, slots[thin(len(slots), _SCRIBBLED_WINDOWS)].tolist()))
     return [box_at(slot, size, frame.shape) for slot in found]
 
 
@@ -83,60 +109,3 @@ def _occupied(frame: Frame, name: str, size: Shape, reduce: np.ufunc = np.maximu
             at = (slice(b.start // s, -(-b.stop // s)) for b, s in zip(box, size, strict=True))
             out[tuple(at)] = np.where(values < np.inf, values, 0)
     return out
-
-
-def rare_boxes(
-    windows: list[tuple[Patch, np.ndarray]], sampled: list[Box], shape: Shape
-) -> list[Box]:
-    """Tiles that show a brightness which the `sampled` ones lack: a uniform sample loses rarities.
-
-    Each of `windows` is a patch that starts on the grid of tiles, and its planes.
-    """
-    size = sample_tile(shape)
-    slots = tuple(-(-n // side) for n, side in zip(shape, size, strict=True))
-    blocks = [block_means(planes, (1, 4, 4)) for _, planes in windows]
-    if not any(means.size for means in blocks):
-        return []
-    tiles = []
-    for (patch, _), means in zip(windows, blocks, strict=True):
-        index = np.ogrid[tuple(map(slice, means.shape[1:]))]
-        sides = zip(patch.place.origin, index, (1, 4, 4), size, strict=True)
-        z, y, x = ((start + i * step) // side for start, i, step, side in sides)
-        tiles.append(((z * slots[1] + y) * slots[2] + x).ravel())
-    tile = np.concatenate(tiles)
-    corners = np.array([[side.start for side in box] for box in sampled]) // size
-    taken = np.ravel_multi_index(tuple(corners.T), slots).tolist()
-    seen = np.zeros(math.prod(slots), bool)
-    seen[taken] = True
-    kinds = [
-        tile[blocks_of_kind]
-        for channel in range(len(blocks[0]))
-        for blocks_of_kind in _rare_kinds([means[channel] for means in blocks], seen[tile])
-    ]
-    chosen: list[int] = []
-    for kind in sorted(kinds, key=len, reverse=True):  # of the rare, the commonest matter most
-        if len(chosen) < _RARE_TILES and seen[kind].sum() < min(_RARE_BLOCKS, len(kind) / 2):
-            names, counts = np.unique(kind[~seen[kind]], return_counts=True)
-            chosen.append(int(names[counts.argmax()]))
-            seen[chosen[-1]] = True
-    return [box_at(tuple(map(int, np.unravel_index(name, slots))), size, shape) for name in chosen]
-
-
-def _rare_kinds(planes: list[np.ndarray], seen: np.ndarray) -> list[np.ndarray]:
-    """For each brightness that is scarce among the `seen` blocks, the blocks that have it."""
-    levels, counted = [], []
-    for plane in planes:
-        level = np.arcsinh(plane) * np.float32(_BINS / 12) + np.float32(_BINS)
-        flat = np.ones(plane.shape, bool)
-        for first, second in map(shifted, (1, 2)):
-            flat[first] &= np.abs(level[first] - level[second]) < 0.5
-        levels.append(np.where(np.isnan(level), 0, level).astype(np.uint8).ravel())
-        counted.append(flat.ravel())
-    level, flat = np.concatenate(levels), np.concatenate(counted)
-    anywhere = np.bincount(level[seen], minlength=256)
-    # Rims pass through every brightness between two classes, so there only flat blocks count.
-    flat |= (anywhere < _RARE_BLOCKS)[level]
-    scarce = np.bincount(level[seen & flat], minlength=256) < _RARE_BLOCKS
-    scarce[0] = False
-    index = np.flatnonzero(scarce[level] & flat & ~seen)
-    return [index[level[index] == value] for value in np.unique(level[index])]

@@ -5,27 +5,25 @@ import math
 
 import numpy as np
 
-from ..inputs.windows import Box
-
 Shape = tuple[int, ...]
+Box = tuple[slice, ...]
+"""Bounds along z, y and x, each with a start and a stop."""
 
-# With their overlap, tiles have rows of whole vectors and messages that stay in cache.
-_PLANE_TILE, _VOLUME_TILE = (1, 256, 448), (16, 16, 256)
-_BLOCKS_TILE = (32, 64, 256)  # the descent has a wider margin, and no messages
-_CHUNK_TILES = {1: (1, 4, 2), 16: (8, 16, 1)}  # a dask task is worth about a tenth of a second
+_PLANE_TILE, _VOLUME_TILE = (1, 256, 448), (32, 64, 256)
+_PLANE_CHUNK, _VOLUME_CHUNK = (1, 1024, 896), (128, 256, 256)  # about a tenth of a second's work
+_WIDE_MARGIN = 32  # pixels: past this, larger tiles save more overlap than they lose in the cache
 
 
-def tile_shape(shape: Shape, blocks: bool = False) -> Shape:
-    """The tile for a frame of this shape, for messages or for the descent's `blocks`."""
-    if shape[0] == 1:
-        return _PLANE_TILE
-    return _BLOCKS_TILE if blocks else _VOLUME_TILE
+def tile_shape(shape: Shape, margin: Shape = (0, 0, 0)) -> Shape:
+    """The tile for a frame of this shape, if each is read with this margin."""
+    tile = _PLANE_TILE if shape[0] == 1 else _VOLUME_TILE
+    sides = zip(tile, margin, chunk_shape(shape), strict=True)
+    return tuple(min(n * (1 + (m > min(_WIDE_MARGIN, n / 3))), most) for n, m, most in sides)
 
 
 def chunk_shape(shape: Shape) -> Shape:
     """The whole tiles that make one dask chunk."""
-    tile = tile_shape(shape)
-    return tuple(size * count for size, count in zip(tile, _CHUNK_TILES[tile[0]], strict=True))
+    return _PLANE_CHUNK if shape[0] == 1 else _VOLUME_CHUNK
 
 
 def cuts(side: slice, size: int, least: int = 1) -> list[slice]:
@@ -47,6 +45,12 @@ def grow(box: Box, margin: Shape, shape: Shape) -> Box:
     """`box` with a margin, as far as the frame allows."""
     sides = zip(box, margin, shape, strict=True)
     return tuple(slice(max(0, side.start - m), min(n, side.stop + m)) for side, m, n in sides)
+
+
+def aligned(box: Box, size: Shape, shape: Shape) -> Box:
+    """`box` widened to a grid of `size`, so that all tiles share their blocks."""
+    sides = zip(box, size, shape, strict=True)
+    return tuple(slice(s.start // m * m, min(n, -(-s.stop // m) * m)) for s, m, n in sides)
 
 
 def within(inner: Box, outer: Box) -> Box:
@@ -82,6 +86,6 @@ def spread(shape: Shape, size: Shape, count: int, seed: int = 0) -> list[Box]:
 
 
 def box_at(slot: Shape, size: Shape, shape: Shape) -> Box:
-    """The tile at a grid position, cut short by the frame's border."""
-    sides = zip(slot, size, shape, strict=True)
-    return tuple(slice(i * side, min(n, (i + 1) * side)) for i, side, n in sides)
+    """The tile at a grid position. One that the frame's border would cut is moved inside."""
+    starts = (max(0, min(i * side, n - side)) for i, side, n in zip(slot, size, shape, strict=True))
+    return tuple(slice(a, min(n, a + m)) for a, m, n in zip(starts, size, shape, strict=True))

@@ -2,34 +2,25 @@
 
 import numpy as np
 
-from ..engine.blocks import block_means
-from ..engine.sample import usable_pixels
-
 _GAINS = np.geomspace(1 / 16, 16, 81)
 _POINTS = 192
-_SHYNESS = 0.02  # nats a block for each e-fold of gain: with no evidence, the gain stays at 1
+_GAIN_PRIOR = 0.02  # nats a block for each e-fold of gain: with no evidence, the gain stays at 1
 _APART = 6  # deviations: a nearer class would gain from the mere tail of the noise
 _STRAY = 0.02  # of blocks fit no class, such as those on an edge
 
 
 def match(
-    planes: np.ndarray, means: np.ndarray, proportions: np.ndarray, floor: np.ndarray
+    blocks: np.ndarray, deviation: float, means: np.ndarray, proportions: np.ndarray
 ) -> np.ndarray:
     """Gain and offset (2, channel) such that a class of mean m is seen at ``gain * m + offset``.
 
-    `means` is (class, channel). Bleaching leaves the camera's offset alone, so both are needed.
+    `blocks` (channel, n) are evenly lit, with noise of this `deviation`, and `means` is (class,
+    channel). Bleaching leaves the camera's offset alone, so both a gain and an offset are needed.
     """
-    blocks = block_means(planes, (1, 4, 4))
-    if np.count_nonzero(~np.isnan(blocks[-1])) < _POINTS:
-        blocks = planes
-    values = np.sort(usable_pixels(blocks, 16384), axis=1).astype(float)
-    if not values.size:
-        return np.array([np.ones(len(planes)), np.zeros(len(planes))])
-    steps = np.abs(usable_pixels(np.diff(blocks), 4096)) if blocks.shape[3] > 1 else values[:, :0]
-    # The median step between neighbours is about one deviation of the noise.
-    least = np.maximum(floor, np.median(steps, axis=1) ** 2) if steps.size else floor
-    found = zip(values, means.T, least, strict=True)
-    return np.array([_channel(v, levels, proportions, low) for v, levels, low in found]).T
+    if not blocks.size:
+        return np.array([np.ones(len(blocks)), np.zeros(len(blocks))])
+    pairs = zip(np.sort(blocks).astype(float), means.T, strict=True)
+    return np.array([_channel(*pair, proportions, (2 * deviation) ** 2) for pair in pairs]).T
 
 
 def _channel(
@@ -52,7 +43,9 @@ def _channel(
         density = (proportions[:, None] * peaks / (2.5 * spreads)).sum(1) + stray
         # A gain that hides every class within the noise explains any empty frame; it is no match.
         hidden = np.abs(centres).max(1) < min(_APART * noise, np.ptp(levels))
-        return -(np.log(density) * weights).sum(1) + _SHYNESS * np.abs(np.log(gains)) + 9 * hidden
+        return (
+            -(np.log(density) * weights).sum(1) + _GAIN_PRIOR * np.abs(np.log(gains)) + 9 * hidden
+        )
 
     table = np.array([costs(anchor, _GAINS) for anchor in range(len(levels))])
     anchor, best = np.unravel_index(table.argmin(), table.shape)

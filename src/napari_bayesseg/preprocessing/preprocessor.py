@@ -1,44 +1,46 @@
 """From an image's own values to the float32 planes that the engine sees."""
 
 import math
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from ..engine.costs import mix
 from ..engine.sample import thin
 from ..errors import InputError
-from ..settings import MAX_CHANNELS, Settings
-from .frame import Patch
+from ..inputs.frame import Patch
+from ..settings import MAX_CHANNELS
+from .colour import Colour, converted, white_level
+from .noise import whitening
 
 f32 = np.float32
+Matrix = tuple[tuple[float, ...], ...]
 _PIXELS = 16384
+_LIT = 0.35  # of white: even densely stained tissue lets this through in its brightest colour
 _FARTHEST = 1e4  # deviations from the median, so that no square overflows
 _LEAST_VARIANCE = 1e-6  # of a channel's
-_DARKEST = 1 / 256  # of white: darker pixels have no measurable optical density
-_WHITES = (1, 255, 1023, 4095, 16383, 65535)
-_SRGB_TO_XYZ = np.array(
-    [[0.412453, 0.357580, 0.180423], [0.212671, 0.715160, 0.072169], [0.019334, 0.119193, 0.950227]]
-)
 
 
 @dataclass(frozen=True)
-class Features:
-    """A colour transform, then ``(value - offset) / scale`` for each channel that is `kept`.
+class Preprocessor:
+    """A colour space, ``(value - offset) / scale`` for each `kept` channel, and then any `mixing`.
 
-    `floors` are the least variances of a class, in those scaled units. `white` is the value of
-    full light. A grey image has one channel, even if it was saved as RGB.
+    `floors` are the least variances of a class, in the scaled channels. `white` is the value of
+    full light. A grey image has one channel, even if it was saved as RGB. A colour image is
+    `lit` if it is mostly bright, as a stained section is and fluorescence is not.
     """
 
     n_channels: int
     rgb: bool
-    colour: Literal["raw", "luv", "density"]
+    colour: Colour
     white: float
     kept: tuple[int, ...]
     offsets: tuple[float, ...]
     scales: tuple[float, ...]
     floors: tuple[float, ...]
+    mixing: Matrix | None = None
+    lit: bool = False
 
     def __post_init__(self) -> None:
         if not 0 < len(self.kept) == len(self.offsets) == len(self.scales) == len(self.floors):
@@ -49,26 +51,28 @@ class Features:
             raise ValueError("white, scales and floors must be positive")
         if (self.rgb and self.n_channels != 3) or (self.colour == "luv" and not self.rgb):
             raise ValueError("colour needs three channels")
+        if self.matrix.shape[1] != len(self.kept) or not np.abs(self.matrix).max() < 1e12:
+            raise ValueError("the mixing does not match the channels")
 
     @classmethod
-    def fit(cls, patches: list[Patch], rgbs: list[bool], settings: Settings) -> "Features":
-        """Choose the transform and the scales from parts of images, which may each be RGB."""
-        counts = sorted({len(patch.raw) for patch in patches})
-        rgb, n_channels = all(rgbs), 1 if any(rgbs) and is_grey(patches) else counts[0]
-        if len(counts) > 1 and not (any(rgbs) and is_grey(patches)):
+    def fit(
+        cls, patches: list[Patch], rgbs: list[bool], colour: str, rgb_colours: tuple[Colour, Colour]
+    ) -> "Preprocessor":
+        """Choose the scales from parts of images, which may each be RGB.
+
+        If `colour` is "auto", true colour takes one of `rgb_colours`: the second if it is `lit`.
+        """
+        counts, grey = sorted({len(patch.raw) for patch in patches}), any(rgbs) and is_grey(patches)
+        if len(counts) > 1 and not grey:
             raise InputError(
                 f"The images have {' or '.join(map(str, counts))} channels, but one model needs "
                 "the same channels in all. Fit each kind on its own."
             )
-        if settings.colour == "luv" and not rgb:
+        if colour == "luv" and not all(rgbs):
             raise InputError(
                 "`colour` is 'luv', which needs an RGB image (axis S). Use 'raw' for channels."
             )
-        rgb &= n_channels == 3
-        colour = settings.colour
-        if colour in ("auto", "luv"):
-            published = colour == "luv" or settings.method in ("mdl", "hmrf")
-            colour = "luv" if rgb and published else "raw"
+        n_channels, rgb = 1 if grey else counts[0], all(rgbs) and not grey
         raw = _pixels(patches, n_channels, _PIXELS)
         if not raw.size or (raw == raw[:, :1]).all(1).any():  # a rare signal, or a dead channel?
             raw = np.concatenate([raw, _extremes(patches, n_channels)], axis=1)
@@ -77,33 +81,62 @@ class Features:
                 "No pixel can be used: all are masked, transparent, NaN or infinite (past 1e100) "
                 "in some channel. Check the image and its mask."
             )
-        top = float(raw.max())
-        white = float(next((level for level in _WHITES if level / 256 < top <= level), top))
-        white = white if white > 0 else 1.0
-        values = _transformed(raw, colour, white).astype(float)
+        white = white_level(float(raw.max()))
+        lit = rgb and bool(np.median(raw.max(0)) > _LIT * white)
+        space: Colour = "density" if colour == "density" else "raw"
+        if rgb and colour in ("auto", "luv"):
+            space = "luv" if colour == "luv" else rgb_colours[lit]
+        values = converted(raw, space, white).astype(float)
         kept = np.flatnonzero(values.max(1) > values.min(1)).tolist() or [0]
         offsets, scales, floors = zip(*(_scaling(values[channel]) for channel in kept), strict=True)
-        return cls(n_channels, rgb, colour, white, tuple(kept), offsets, scales, floors)
+        return cls(n_channels, rgb, space, white, tuple(kept), offsets, scales, floors, None, lit)
+
+    def in_noise_units(self, patches: list[Patch]) -> "Preprocessor":
+        """This preprocessor, with the mixing that gives these patches noise of variance 1."""
+        matrix = whitening([self.planes(patch) for patch in patches], np.array(self.floors))
+        return replace(self, mixing=as_matrix(matrix))
+
+    @cached_property
+    def matrix(self) -> np.ndarray:
+        """The mixing (plane, kept channel), or the identity."""
+        return np.eye(len(self.kept)) if self.mixing is None else np.array(self.mixing, ndmin=2)
+
+    @cached_property
+    def unmixing(self) -> np.ndarray:
+        """From the planes back to the scaled channels: (kept channel, plane)."""
+        return np.linalg.pinv(self.matrix)
+
+    @property
+    def floor(self) -> np.ndarray:
+        """The least variance of a class in each plane."""
+        return (self.matrix**2 * self.floors).sum(1)
+
+    @property
+    def brighter(self) -> np.ndarray:
+        """The weights with which the planes add up to brightness."""
+        if self.colour == "luv":
+            return self.unmixing[0]
+        return self.unmixing.mean(0) * (-1 if self.colour == "density" else 1)
 
     @property
     def unit_cost(self) -> float:
-        """Added to a pixel's cost in scaled units, this gives it in the channels' own."""
+        """Added to a pixel's cost in the scaled channels, this gives it in their own units."""
         return sum(map(math.log, self.scales))
 
     def planes(self, patch: Patch) -> np.ndarray:
-        """(kept channel, z, y, x), NaN at excluded pixels."""
-        values = _transformed(patch.raw[: self.n_channels], self.colour, self.white)
+        """(plane, z, y, x), NaN at excluded pixels."""
+        values = converted(patch.raw[: self.n_channels], self.colour, self.white)
         out = np.empty((len(self.kept), *values.shape[1:]), f32)
         for plane, *channel in zip(out, self.kept, self.offsets, self.scales, strict=True):
             _scale(values[int(channel[0])], channel[1], channel[2], plane)
-        return _excluding(out, patch)
+        if patch.valid is not None:
+            np.copyto(out, np.nan, where=~patch.valid)
+        return out if self.mixing is None else mix(out, self.matrix)
 
-    def light(self, patch: Patch) -> np.ndarray:
-        """What the foreground is found in: RGB as fractions of white, or the scaled channels."""
-        if self.rgb:
-            return _excluding(_fractions(patch.raw, self.white), patch)
-        planes = self.planes(patch)
-        return np.negative(planes, out=planes) if self.colour == "density" else planes
+
+def as_matrix(array: np.ndarray) -> Matrix:
+    """A 2D array as plain data."""
+    return tuple(map(tuple, array.tolist()))
 
 
 def is_grey(patches: list[Patch]) -> bool:
@@ -163,39 +196,3 @@ def _scale(values: np.ndarray, offset: float, scale: float, out: np.ndarray) -> 
             centred = np.subtract(values, offset, dtype=float)
             np.divide(centred, scale, out=out, casting="same_kind")
     out.clip(f32(-_FARTHEST), f32(_FARTHEST), out=out)
-
-
-def _excluding(planes: np.ndarray, patch: Patch) -> np.ndarray:
-    if patch.valid is not None:
-        np.copyto(planes, np.nan, where=~patch.valid)
-    return planes
-
-
-def _fractions(raw: np.ndarray, white: float) -> np.ndarray:
-    out = np.empty(raw.shape, f32)
-    _scale(raw, 0, white, out)
-    return out
-
-
-def _transformed(raw: np.ndarray, colour: str, white: float) -> np.ndarray:
-    if colour == "raw":
-        return raw
-    light = _fractions(raw, white)
-    return -np.log10(np.maximum(light, f32(_DARKEST))) if colour == "density" else luv(light)
-
-
-def luv(rgb: np.ndarray) -> np.ndarray:
-    """CIE L*u*v* (3, ...) of sRGB fractions (3, ...), under D65.
-
-    This is `skimage.color.rgb2luv` on float32 planes, which is several times as fast.
-    """
-    rgb = np.maximum(rgb, 0)
-    linear = np.exp(f32(2.4) * np.log((rgb + f32(0.055)) * f32(1 / 1.055)))
-    np.copyto(linear, rgb * f32(1 / 12.92), where=rgb <= 0.04045)
-    rows = np.array([[4, 0, 0], [0, 1, 0], [1, 15, 3]]) @ _SRGB_TO_XYZ
-    out, (white_u, white_y, white_total) = mix(linear, rows), rows.sum(1).astype(f32)
-    u, y, total = out[0].copy(), out[1].copy(), out[2] + f32(1e-20)
-    out[0] = np.where(y > 0.008856, 116 * np.cbrt(y) - 16, f32(903.3) * y)
-    out[1] = 13 * out[0] * (u / total - white_u / white_total)
-    out[2] = 117 * out[0] * (y / total - white_y / white_total)
-    return out

@@ -1,1 +1,0 @@
-"""What the default method adds to the papers for real microscope images."""

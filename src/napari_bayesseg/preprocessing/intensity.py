@@ -1,0 +1,224 @@
+"""Brightness and colour as features: with edges restored, and on a scale that suits a stain.
+
+A blurred rim passes through every level between its two sides. Moved to the nearer side, it forms
+no ring of a middle class, and dim and bright objects both end half way up their own edges.
+Objects of one kind differ by a factor, not by an amount, so distance from the ground is compressed.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import ClassVar, Literal, NamedTuple
+
+import numpy as np
+
+from ..engine.blocks import Spacing
+from ..engine.edges import compress, sharpen, slopes
+from ..engine.filters import TRUNCATE, blur, blur_each, despike, dilate, erode, interpolate, shrink
+from ..engine.sample import quantile, thin, weighted_median
+from ..engine.threads import thread_map
+from .features import Places
+from .flat_field import CALM
+
+f32 = np.float32
+# Lengths are in pixels, and levels in deviations of the noise.
+LEAST_SIGMA, MOST_SIGMA = 1.0, 3.0
+SIGMA_NOISE = 7.0  # smoothing for a contrast of 1: it leaves noise of a 25th of the contrast
+SIGMA_WIDTH = 0.11  # of an edge's width: the grain of wide objects is coarse too
+WIDEST = 60.0
+# Shares of an edge's width. The levels beside it ignore specks, reach across it, and fade.
+LEVEL_BLUR, LEVEL_REACH, LEVEL_FADE = 0.17, 0.6, 0.25
+EDGE_WIDTHS = 3.0  # a slope that takes longer to join the two levels belongs to no edge
+LEAST_SLOPE = 2.0  # on gentler slopes a rim lies within the noise, and the pixels place it best
+AREA_POWER, HEIGHT_POWER, CLIPPED, FAINT = 0.2, 0.4, 0.05, 0.5
+KNEE, KNEE_NOISES = 0.35, 4.0  # the scale is linear up to this share of the contrast, or this level
+INTERIOR = 0.4  # of the steepest slope nearby
+WHITE = 1.3  # times the slopes of white noise: steeper insides are the specimen's own texture
+# Shares of the contrast by which a class varies at the least: always, and if objects have texture.
+LEAST_SPREAD, TEXTURED_SPREAD = 0.03, 0.09
+SOFTENING = 0.7
+_POINTS = 2**15
+
+
+@dataclass(frozen=True)
+class IntensityFeatures:
+    """The planes less their `origin`, smoothed, sharpened, and compressed past `knee`.
+
+    Attributes
+    ----------
+    origin : the ground's level in each plane
+    sigma : of the Gaussian that hides the noise
+    softening : how far each pixel is moved towards that smoothed image
+    width : of a typical edge, or 0 if edges are left alone
+    knee : of the asinh scale, or None for a linear one
+    """
+
+    origin: tuple[float, ...]
+    sigma: float
+    softening: float
+    width: float
+    knee: float | None
+    kind: Literal["intensity"] = "intensity"
+    name: ClassVar[str] = "intensity"
+    step: ClassVar[int] = 1
+
+    def __post_init__(self) -> None:
+        if not (0 <= self.sigma <= 10 and 0 <= self.softening <= 1 and 0 <= self.width <= WIDEST):
+            raise ValueError("the smoothing or the width of edges is out of range")
+        if self.knee is not None and not 1e-9 < self.knee < 1e12:
+            raise ValueError("the knee is out of range")
+
+    def size(self, n_planes: int) -> int:
+        """The number of features."""
+        return n_planes if n_planes == len(self.origin) else 0
+
+    def margin(self, spacing: Spacing) -> np.ndarray:
+        """How many pixels along z, y and x a feature depends on, each way."""
+        levels = self.width * (TRUNCATE * math.hypot(LEVEL_BLUR, LEVEL_FADE) + LEVEL_REACH)
+        reach = TRUNCATE * self.sigma + levels + 1 if self.width or self.softening else 0
+        return reach / np.array(spacing) + np.array([0, 1, 1]) * (self._level_step - 1)
+
+    def transform(self, planes: np.ndarray, spacing: Spacing) -> np.ndarray:
+        """The features (feature, z, y, x). The planes are overwritten."""
+        planes -= np.array(self.origin, f32)[:, None, None, None]
+        if self.width or self.softening:
+            smooth = smoothed(planes, self.sigma, spacing)
+            planes += f32(self.softening) * (smooth - planes)
+            if self.width:
+                self._sharpen([planes], smooth, slopes(smooth, spacing), spacing)
+        return planes if self.knee is None else compress(planes, self.knee)
+
+    def places(self, planes: np.ndarray, spacing: Spacing) -> Places:
+        """The features of a window of a sample. Crests count as interior, so thin things do."""
+        planes = planes - np.array(self.origin, f32)[:, None, None, None]
+        smooth = smoothed(planes, self.sigma, spacing)
+        slope, both = slopes(smooth, spacing), [planes, smooth.copy()]
+        planes += f32(self.softening) * (smooth - planes)
+        if self.width:
+            self._sharpen(both, smooth, slope, spacing)
+        steepest = dilate(slope, max(3 * self.sigma, 0.7 * self.width) / np.array(spacing))
+        interior = slope <= np.maximum(f32(INTERIOR) * steepest, 1.5 * quantile(slope, CALM))
+        if self.knee is not None:
+            both = [compress(part, self.knee) for part in both]
+        return Places(both[0], both[1], interior)
+
+    @property
+    def _level_step(self) -> int:
+        """Levels are smooth, so they are found on a coarser grid."""
+        return 2 ** int(np.clip(np.log2(self.width / 2.5 + 1e-9), 0, 3))
+
+    def _sharpen(
+        self, targets: list[np.ndarray], smooth: np.ndarray, slope: np.ndarray, spacing: Spacing
+    ) -> None:
+        cell = (1, self._level_step, self._level_step)
+        widths = self.width / np.multiply(spacing, cell)
+        coarse = blur_each(shrink(smooth, cell[1]), LEVEL_BLUR * widths, fill=True)
+        low, high = (
+            np.array([blur(pick(p, LEVEL_REACH * widths), LEVEL_FADE * widths) for p in coarse])
+            for pick in (erode, dilate)
+        )
+        low, high = (interpolate(level, cell, slope.shape) for level in (low, high))
+        for planes in targets:
+            sharpen(planes, smooth, slope, low, high, EDGE_WIDTHS * self.width, LEAST_SLOPE)
+
+
+class Contrast(NamedTuple):
+    """What a sample's edges say of it, at one smoothing `sigma`.
+
+    Attributes
+    ----------
+    height, width : of a typical edge, seen from the ground
+    noise : the deviation that the smoothing leaves in calm places
+    texture : the share of the variation inside objects that is not white noise
+    coherence : nats by which places differ more from those beyond the smoothing than noise would
+    """
+
+    sigma: float
+    height: float
+    width: float
+    noise: float
+    texture: float
+    coherence: float
+
+
+def smoothed(planes: np.ndarray, sigma: float, spacing: Spacing) -> np.ndarray:
+    """The planes without hot pixels, under a Gaussian."""
+    return np.array([blur(despike(plane), sigma / np.array(spacing)) for plane in planes])
+
+
+def fit(
+    windows: list[np.ndarray], origin: np.ndarray, rising: float, spacing: Spacing
+) -> tuple[IntensityFeatures, np.ndarray, Contrast]:
+    """The features that suit these planes, the least variance of a class in each, and why."""
+    found = _contrast(windows, origin, LEAST_SIGMA, spacing)
+    sigma = min(max(SIGMA_NOISE / found.height, SIGMA_WIDTH * found.width), MOST_SIGMA)
+    if sigma > LEAST_SIGMA:
+        found = _contrast(windows, origin, sigma, spacing)
+    knee = max(KNEE * found.height / max(1 + 1.2 * min(rising, 0), 0.1), KNEE_NOISES)
+    width = found.width if found.height / found.width > LEAST_SLOPE / 3 else 0.0
+    softening = SOFTENING * found.texture
+    features = IntensityFeatures(tuple(origin.tolist()), found.sigma, softening, width, knee)
+    spread = LEAST_SPREAD**2 + found.texture * TEXTURED_SPREAD**2
+    floor = spread * math.asinh(found.height / knee) ** 2 + (0.3 * found.noise / knee) ** 2
+    return features, np.full(len(origin), floor), found
+
+
+def _contrast(
+    windows: list[np.ndarray], origin: np.ndarray, sigma: float, spacing: Spacing
+) -> Contrast:
+    in_plane = (1e9, *spacing[1:])
+
+    def measure(planes: np.ndarray) -> np.ndarray:
+        smooth = smoothed(planes, sigma, spacing)
+        slope = slopes(smooth, in_plane).ravel()
+        index = np.flatnonzero(~np.isnan(slope))
+        index = index[thin(len(index), _POINTS // len(windows))]
+        rows, raw = smooth.reshape(len(smooth), -1), planes.reshape(len(planes), -1)
+        width, lag = planes.shape[3], round(5 * sigma)
+        far = np.where(index % 2, index + lag, index + lag * width)
+        inside = (far < len(slope)) & (index % width + lag < width)
+        here, there = rows[:, index], rows[:, np.where(inside, far, 0)]
+        vectors = here - origin[:, None].astype(f32), raw[:, index] - here, here - there
+        height, grain, change = np.linalg.norm(vectors, axis=1)
+        return np.array([slope[index], height, grain, np.where(inside, change, np.nan)])
+
+    slope, height, grain, change = np.hstack(list(thread_map(measure, windows)))
+    gain = _noise_gain(sigma, spacing, windows[0].shape[1] > 1)
+    calm = max(quantile(slope, CALM), CALM * gain)
+    top = _typical_height(height[(grain > CLIPPED) | (height < height.max() / 2)])
+    middle = (height > top / 3) & (height < 2 * top / 3)
+    steep = weighted_median(slope[middle], slope[middle]) or top
+    tops = np.flatnonzero(height > top / 3)
+    tops = tops[slope[tops] <= quantile(slope[tops], INSIDE)]
+    white = WHITE * gain * quantile(grain[tops], 0.5) / 0.6
+    texture = max(1 - (white / (quantile(slope[tops], 0.5) + 1e-9)) ** 2, 0)
+    noise, known = 1.6 * sigma * calm, change[~np.isnan(change)]
+    coherence = (
+        math.log(max(np.square(known).sum() / (2 * (noise**2 + FAINT**2) * max(len(known), 1)), 1))
+        / 2
+    )
+    return Contrast(sigma, top, min(top / steep, WIDEST), noise, texture, coherence)
+
+
+INSIDE = 0.5
+
+
+def _typical_height(heights: np.ndarray) -> float:
+    """The median of the heights above the level at which their area is steadiest.
+
+    Clutter thins out as the level rises, while objects keep their area up to their own height.
+    Of two such plateaus, the larger and the higher counts for more.
+    """
+    if not (ground := quantile(heights, 0.5) or heights.mean() if len(heights) else 0):
+        return 1.0
+    bins = (4 * np.log2(np.maximum(heights / ground, 0.5)) + 4).astype(int)  # quarter octaves
+    areas = np.bincount(bins, minlength=bins.max() + 8)[::-1].cumsum()[::-1]
+    level = np.arange(4, max(bins.max(), 4) + 1)
+    loss = np.log((areas[level - 2] + 5) / (areas[level + 2] + 1)) + 0.02
+    worth = (areas[level] + 1) ** AREA_POWER * 2 ** (HEIGHT_POWER * level / 4)
+    return quantile(heights[bins >= level[np.argmin(loss / worth)]], 0.5) or float(ground)
+
+
+def _noise_gain(sigma: float, spacing: Spacing, deep: bool) -> float:
+    """The typical slope within a plane that smoothing leaves of white noise of deviation 1."""
+    across = max(2 * math.sqrt(math.pi) * sigma / spacing[0], 1) if deep else 1
+    return 1 / math.sqrt(4 * math.pi * sigma**2 * (sigma**2 + 0.5) * across)
