@@ -1,12 +1,14 @@
 """A file as a dask array that can be sent to other processes."""
 
 import math
+import secrets
 import threading
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -20,6 +22,8 @@ _VOLUME_PIXELS = 2**24
 _OPEN_FILES = 32
 
 _opening = threading.Lock()
+# By the name of the dask array that reads from each. That array's graph keeps it alive.
+_readers: "WeakValueDictionary[str, Windowed]" = WeakValueDictionary()
 
 
 def stamp(path: Path) -> list[int]:
@@ -69,8 +73,14 @@ class Windowed(ABC):
         """The dask array that reads from this one."""
         import dask.array as da
 
-        meta = np.empty((0,) * self.ndim, self.dtype)
-        return da.from_array(self, chunks, name=False, fancy=False, meta=meta)
+        name, meta = f"windows-{secrets.token_hex(16)}", np.empty((0,) * self.ndim, self.dtype)
+        _readers[name] = self
+        return da.from_array(self, chunks, name=name, asarray=False, fancy=False, meta=meta)
+
+
+def reader_of(data: Any) -> Windowed | None:
+    """What a dask array reads from, if `Windowed.as_dask` made it and nothing has changed it."""
+    return _readers.get(data.name)
 
 
 @dataclass(frozen=True, eq=False)

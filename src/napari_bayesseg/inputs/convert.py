@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError
+from .deferred import deferred
 from .image import Image, default_axes
 
 
@@ -57,9 +58,7 @@ def as_array(data: Any, name: str) -> Any:
     if hasattr(data, "dims"):  # xarray
         data = data.data
     if getattr(data, "chunks", None) and not is_lazy(data):
-        import dask.array as da
-
-        data = da.from_array(data, da.core.normalize_chunks("auto", data.shape, dtype=data.dtype))
+        data = deferred(data.__getitem__, tuple(data.shape), data.dtype, "auto")
     elif not is_lazy(data) and not np.ma.isMaskedArray(data):
         try:
             data = np.asarray(data)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..engine.threads import thread_map
+from ..files.lazy import reader_of
 from .axes import arrange
 from .convert import is_lazy
 
@@ -31,9 +32,9 @@ class Windows:
         """Wrap a NumPy or dask array."""
         if is_lazy(data):
             # Reading a file's or zarr's boxes directly keeps tasks independent of each other, and
-            # so holds a few chunks in memory where shared overlaps would hold a whole slab.
-            layers, key = data.dask.layers, f"original-{data.name}"
-            return cls(layers[key][key] if key in layers else data, axes)
+            # so holds a few chunks in memory where shared overlaps would hold a whole slab. Any
+            # other graph is left to dask, since it may hold a lock or a reader of its own.
+            return cls(reader_of(data) or data, axes)
         if not np.ma.isMaskedArray(data):
             data = data[tuple(slice(None if step else 1) for step in data.strides)]
         return cls(data, axes)
