@@ -51,7 +51,10 @@ contributions:
       - command: napari-bayesseg.objects
   readers:
     - command: napari-bayesseg.read
-      filename_patterns: ["*.tif", "*.tiff", "*.svs", "*.ndpi", "*.zarr", "*.nd2", "*.lif", "*.czi"]
+      filename_patterns:
+        ["*.tif", "*.tiff", "*.btf", "*.tf2", "*.tf8", "*.svs", "*.ndpi", "*.scn", "*.qptiff",
+         "*.bif", "*.lsm", "*.stk", "*.ome", "*.png", "*.jpg", "*.jpeg", "*.bmp", "*.zarr",
+         "*.nd2", "*.lif", "*.czi"]
       accepts_directories: true
   sample_data:
     - key: cell

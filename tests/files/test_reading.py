@@ -1,7 +1,5 @@
-import pickle
 import sys
 
-import dask.array as da
 import imagecodecs
 import ngff_zarr
 import numpy as np
@@ -10,38 +8,24 @@ import pytest
 import tifffile
 import zarr
 from micromanager import write_stack
+from reading_checks import assert_reads, noise
 
 import napari_bayesseg as bs
+from napari_bayesseg.files.labels import is_ours
 from napari_bayesseg.files.reading import ImageFile, describe
 from napari_bayesseg.inputs.windows import Windows
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
 
-def noise(*shape, dtype="u2"):
-    return np.random.default_rng(0).integers(0, 250, shape).astype(dtype)
-
-
-def assert_reads(path, pixels, axes, spacing=None, /, **options):
-    """At once and lazily, and after a trip to another process."""
-    image = bs.read_image(path, **options)
-    assert (image.axes, image.unit) == (axes, "um" if spacing else None)
-    assert image.spacing == (spacing and pytest.approx(spacing))
-    assert isinstance(image.data, np.ndarray) and image.data.dtype.isnative
-    np.testing.assert_array_equal(image.data, pixels)
-    lazy = pickle.loads(pickle.dumps(bs.read_image(path, lazy=True, **options).data))
-    assert isinstance(lazy, da.Array) and lazy.dtype == image.data.dtype
-    np.testing.assert_array_equal(lazy, pixels)
-    for index in (np.s_[1, ..., 1:], np.s_[::-3, 1::2], np.s_[2:2]):
-        np.testing.assert_array_equal(lazy[index], pixels[index])
-    return image
-
-
 @pytest.mark.parametrize(
     "storage",
     [{}, {"byteorder": ">"}, {"compression": "lzw"}, {"compression": "zlib", "tile": (16, 16)}],
 )
-@pytest.mark.parametrize(("unit", "scale"), [("\\u00B5m", 1), ("microns", 1), ("nm", 1e-3)])
+@pytest.mark.parametrize(
+    ("unit", "scale"),
+    [("\\u00B5m", 1), ("microns", 1), ("nm", 1e-3), ("\\u00C5", 1e-4), ("\\u212B", 1e-4)],
+)
 def test_imagej_hyperstack(tmp_path, storage, unit, scale):
     pixels, path = noise(2, 3, 4, 40, 50), tmp_path / "a.tif"
     metadata = {"axes": "TZCYX", "unit": unit, "spacing": 2.0}
@@ -106,6 +90,12 @@ def test_aperio_slide_leaves_out_its_thumbnail(tmp_path):
         ({"resolution": (20000, 20000), "resolutionunit": "centimeter"}, (0.5, 0.5)),
         ({"resolution": (300, 300), "imagej": True, "metadata": {"unit": "inch"}}, None),
         ({"resolution": (28.3465, 28.3465), "imagej": True, "metadata": {"unit": "cm"}}, None),
+        ({"resolution": (50800, 50800), "imagej": True, "metadata": {"unit": "inch"}}, (0.5, 0.5)),
+        (
+            {"resolution": (0.01181, 0.01181), "imagej": True, "metadata": {"unit": "um"}},
+            (1 / 0.01181,) * 2,
+        ),
+        ({"ome": True, "metadata": {"PhysicalSizeX": 84.7, "PhysicalSizeY": 84.7}}, (84.7, 84.7)),
     ],
 )
 def test_a_printers_resolution_is_no_calibration(tmp_path, options, spacing):
@@ -113,13 +103,49 @@ def test_a_printers_resolution_is_no_calibration(tmp_path, options, spacing):
     assert_reads(tmp_path / "a.tif", noise(8, 9), "YX", spacing)
 
 
-def test_palette_indices_are_the_intensities(tmp_path):
-    pixels = noise(8, 9, dtype="u1")
-    picture = PIL.Image.fromarray(pixels)
-    picture.putpalette(noise(768, dtype="u1").tobytes())
-    for name in ("a.tif", "a.png", "a.bmp"):
-        picture.save(tmp_path / name)
+def palette_picture(indices, colours):
+    picture = PIL.Image.fromarray(indices)
+    picture.putpalette(np.asarray(colours, "u1").tobytes())
+    return picture
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.bmp", "a.tif"])
+def test_a_palette_of_greys_gives_the_greys(tmp_path, name):
+    indices, greys = noise(8, 9, dtype="u1"), np.random.default_rng(1).permutation(256)
+    palette_picture(indices, greys.repeat(3)).save(tmp_path / name)
+    assert_reads(tmp_path / name, greys[indices], "YX")
+    palette_picture(indices % 2, [255] * 3 + [0] * 3).save(tmp_path / name)
+    assert_reads(tmp_path / name, 255 * (indices % 2 == 0), "YX")
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.bmp"])
+def test_a_palette_of_colours_gives_the_colours(tmp_path, name):
+    indices, colours = noise(8, 9, dtype="u1"), noise(256, 3)
+    palette_picture(indices, colours).save(tmp_path / name)
+    assert_reads(tmp_path / name, colours[indices], "YXS")
+
+
+def test_a_palette_keeps_its_transparent_entry(tmp_path):
+    indices, colours = noise(8, 9, dtype="u1") % 2, np.array([[9, 8, 7, 255], [1, 2, 3, 0]])
+    palette_picture(indices, colours[:, :3]).save(tmp_path / "a.png", transparency=1)
+    assert_reads(tmp_path / "a.png", colours[indices], "YXS")
+
+
+def test_a_microscopes_lookup_table_leaves_the_intensities(tmp_path):
+    pixels, ramp = noise(8, 9, dtype="u1"), np.arange(256, dtype="u2") * 257
+    tifffile.imwrite(tmp_path / "inverted.tif", pixels, imagej=True, colormap=[ramp[::-1]] * 3)
+    tifffile.imwrite(
+        tmp_path / "green.tif", pixels, metadata=None, colormap=[0 * ramp, ramp, 0 * ramp]
+    )
+    for name in ("inverted.tif", "green.tif"):
         assert_reads(tmp_path / name, pixels, "YX")
+
+
+@pytest.mark.parametrize("dtype", ["u1", "u2"])
+def test_grey_with_opacity_keeps_its_depth(tmp_path, dtype):
+    pixels = noise(8, 9, 2, dtype=dtype) * (1 if dtype == "u1" else 201)
+    (tmp_path / "a.png").write_bytes(imagecodecs.png_encode(pixels))
+    assert assert_reads(tmp_path / "a.png", pixels[..., 0], "YX").data.dtype == dtype
 
 
 def test_samples_that_are_not_colours_are_channels(tmp_path):
@@ -183,7 +209,7 @@ def test_ome_zarr(tmp_path, version):
     pixels, path = noise(1, 2, 6, 40, 48), tmp_path / "a.ome.zarr"
     scale, units = {"z": 2000, "y": 500, "x": 500}, dict.fromkeys("zyx", "nanometer")
     image = ngff_zarr.to_ngff_image(pixels, tuple("tczyx"), scale, axes_units=units)
-    method = ngff_zarr.Methods.DASK_BIN_SHRINK
+    method = ngff_zarr.Methods.ITKWASM_BIN_SHRINK
     pyramid = ngff_zarr.to_multiscales(image, [{"z": 1, "y": 2, "x": 2}], method, chunks=16)
     ngff_zarr.to_ngff_zarr(path, pyramid, version=version)
     assert_reads(path, pixels[0], "CZYX", (2, 0.5, 0.5))
@@ -261,11 +287,61 @@ def test_a_file_that_is_not_an_image(tmp_path, name):
         bs.read_image(tmp_path / name)
 
 
-def test_a_missing_reader_says_what_to_install(tmp_path, monkeypatch):
-    monkeypatch.setitem(sys.modules, "bioio_czi", None)
-    (tmp_path / "a.czi").touch()
-    with pytest.raises(bs.InputError, match="pip install bioio bioio-czi"):
-        bs.read_image(tmp_path / "a.czi")
+@pytest.mark.parametrize(
+    ("name", "module", "library"),
+    [("a.czi", "zeiss", "pylibCZIrw"), ("a.lif", "leica", "liffile"), ("a.nd2", "nikon", "nd2")],
+)
+def test_a_missing_reader_says_what_to_install(tmp_path, monkeypatch, name, module, library):
+    monkeypatch.setitem(sys.modules, library, None)
+    monkeypatch.delitem(sys.modules, f"napari_bayesseg.files.{module}", raising=False)
+    (tmp_path / name).touch()
+    with pytest.raises(bs.InputError, match=f"pip install {library}`"):
+        bs.read_image(tmp_path / name)
+
+
+def test_damaged_is_said_only_of_damaged_files(tmp_path, monkeypatch):
+    path = tmp_path / "a.tif"
+    tifffile.imwrite(path, noise(3, 20, 20), imagej=True)
+    path.write_bytes(path.read_bytes()[:1000])
+    with pytest.raises(bs.InputError, match="It is damaged"):
+        bs.read_image(path)
+    tifffile.imwrite(path, noise(8, 9), compression="zlib")
+    with tifffile.TiffFile(path, mode="r+") as file:
+        file.pages.first.tags["Compression"].overwrite(tifffile.COMPRESSION.THUNDERSCAN)
+    PIL.Image.new("L", (64, 64)).save(tmp_path / "a.png")
+    monkeypatch.setattr(PIL.Image, "MAX_IMAGE_PIXELS", 100)
+    zarr.create_group(tmp_path / "a.zarr")
+    for name, cause in (
+        ("a.tif", "THUNDERSCAN"),
+        ("a.png", "too many pixels"),
+        ("a.zarr", "no image"),
+    ):
+        with pytest.raises(bs.InputError, match=cause) as caught:
+            bs.read_image(tmp_path / name)
+        assert "damaged" not in str(caught.value)
+
+
+def test_the_librarys_log_is_quiet_for_us_and_not_for_others(tmp_path, caplog):
+    path = tmp_path / "a.tif"
+    tifffile.imwrite(path, noise(8, 9), extratags=[(65000, "s", 0, "some long text", True)])
+    with tifffile.TiffFile(path) as file:
+        at = file.pages.first.tags[65000].offset
+    path.write_bytes(path.read_bytes()[: at + 2] + b"\x63\0" + path.read_bytes()[at + 4 :])
+    assert_reads(path, noise(8, 9), "YX")
+    assert not is_ours(path) and caplog.records == []
+    tifffile.imread(path)
+    assert "invalid data type" in caplog.text
+
+
+@pytest.mark.parametrize("compression", [None, "zlib"])
+def test_a_lazy_image_never_reads_the_file_that_replaced_its_own(tmp_path, compression):
+    tifffile.imwrite(tmp_path / "a.tif", noise(8, 9), compression=compression)
+    old = bs.read_image(tmp_path / "a.tif", lazy=True).data
+    np.testing.assert_array_equal(old, noise(8, 9))
+    tifffile.imwrite(tmp_path / "a.tif", noise(12, 9) + 1, compression=compression)
+    with pytest.raises(bs.InputError, match="changed since it was opened"):
+        old.compute()
+    assert_reads(tmp_path / "a.tif", noise(12, 9) + 1, "YX")
 
 
 @pytest.fixture

@@ -1,23 +1,36 @@
 """Which reader a path needs, and one clear error for whatever goes wrong in it."""
 
 import importlib
+import logging
 import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 
 from ..errors import InputError
-from .container import Container
+from .container import Container, Damaged, Unreadable
 
+# The suffix of the file that may hold the metadata of an OME-TIFF in several files.
+COMPANION = ".ome"
 # A new format is a `Container` and a line here. Each module is imported when first needed.
 _READERS = {
-    "tiff.Tiff": ".tif .tiff .btf .tf2 .tf8 .svs .ndpi .scn .qptiff .bif .lsm .stk",
+    "tiff.Tiff": f".tif .tiff .btf .tf2 .tf8 .svs .ndpi .scn .qptiff .bif .lsm .stk {COMPANION}",
     "pictures.Picture": ".png .jpg .jpeg .bmp",
     "ome_zarr.Zarr": ".zarr",
-    "vendor.Vendor": ".nd2 .lif .czi",
+    "nikon.Nd2": ".nd2",
+    "leica.Lif": ".lif",
+    "zeiss.Czi": ".czi",
 }
 SUFFIXES = {suffix: reader for reader, listed in _READERS.items() for suffix in listed.split()}
+_OPTIONAL_LIBRARIES = ("nd2", "liffile", "pylibCZIrw")
+
+# These libraries log a line for each odd tag or page. What matters of it becomes an error or a
+# note, so the rest is dropped, but only while we are the ones who called.
+_reading = ContextVar("reading", default=False)
+for _library in ("tifffile", "liffile"):
+    logging.getLogger(_library).addFilter(lambda record: not _reading.get())
 
 
 def is_zarr(path: Path) -> bool:
@@ -54,19 +67,45 @@ def open_container(path: Path) -> Container:
             f"one of: {' '.join(SUFFIXES)}."
         )
     module, name = (reader or "slices.Slices").split(".")
-    return getattr(importlib.import_module(f".{module}", __package__), name)(path)
+    try:
+        container = getattr(importlib.import_module(f".{module}", __package__), name)
+    except ModuleNotFoundError as error:
+        if (library := str(error.name).partition(".")[0]) not in _OPTIONAL_LIBRARIES:
+            raise
+        raise InputError(
+            f"{path.name} needs a reader for {name.upper()} files, which is not installed. "
+            f"Run `pip install {library}`, then try again."
+        ) from error
+    return container(path)
 
 
 @contextmanager
 def explained(path: Path) -> Iterator[None]:
-    """Turn the many ways in which libraries fail on a damaged file into an `InputError`."""
+    """Turn the many ways in which reading fails into an `InputError`, and keep libraries quiet."""
+    token = _reading.set(True)
     try:
         yield
     except InputError:
         raise
     except Exception as error:
-        cause = getattr(error, "strerror", None) or str(error).strip() or type(error).__name__
-        raise InputError(
-            f"{path.name} cannot be read: {cause.splitlines()[0].rstrip('.')}. Check that you "
-            "may read it, and copy it again from its source if it is damaged or incomplete."
-        ) from error
+        raise InputError(f"{path.name} cannot be read: {_cause(error)}") from error
+    finally:
+        _reading.reset(token)
+
+
+def _cause(error: Exception) -> str:
+    """Why reading failed, and what to do. A library's error alone does not prove any damage."""
+    if isinstance(error, Unreadable):
+        return str(error)
+    if isinstance(error, Damaged):
+        return f"{error}. It is damaged or incomplete, so copy it again from its source."
+    if isinstance(error, MemoryError):
+        return "there is not enough memory. Close other programs, or read it with lazy=True."
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.strerror}. Check that it is still there and that you may read it."
+    text = str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
+    text = f"it has no {text}" if isinstance(error, KeyError) else text
+    return (
+        f"{text}. If the program that wrote it can open it, export it from there as OME-TIFF. "
+        "If not, copy it again from its source."
+    )

@@ -11,10 +11,12 @@ from typing import Any
 import numpy as np
 import tifffile
 
+from ..errors import InputError
+from ..inputs.image import MICROMETRE, Coordinates
 from ..progress import Progress
 from .atomic import PARTIAL_PREFIX
-
-CREATOR = "napari-bayesseg"
+from .container import CREATOR
+from .formats import explained
 
 _TILE = 512
 # A pyramid ends when a plane fits on a screen.
@@ -27,13 +29,14 @@ _STAGE = "Writing labels"
 def is_ours(path: Path) -> bool:
     """Whether `Labels.write` made this file."""
     try:
-        if path.is_dir():
-            import zarr
+        with explained(path):
+            if path.is_dir():
+                import zarr
 
-            return zarr.open_group(path, mode="r").attrs.get("creator") == CREATOR
-        with tifffile.TiffFile(path) as file:
-            return file.pages.first.software == CREATOR
-    except Exception:  # What cannot be read is not known to be ours.
+                return zarr.open_group(path, mode="r").attrs.get("creator") == CREATOR
+            with tifffile.TiffFile(path) as file:
+                return file.pages.first.software == CREATOR
+    except InputError:  # What cannot be read is not known to be ours.
         return False
 
 
@@ -46,14 +49,14 @@ class Labels:
     data : NumPy or dask array
     axes : str
         Letters of ``TZYX``, in that order.
-    sizes : dict
-        Micrometres by axis, or empty.
+    grid : dict
+        The `Coordinates` of each axis. OME-TIFF takes only the steps that are in micrometres.
     classes : tuple of ClassInfo
     """
 
     data: Any
     axes: str
-    sizes: dict[str, float]
+    grid: dict[str, Coordinates]
     classes: tuple[Any, ...]
 
     def write(self, path: Path, progress: Progress) -> None:
@@ -70,7 +73,9 @@ class Labels:
 
     def _write_tiff(self, path: Path, data: Any, progress: Progress) -> None:
         metadata: dict[str, Any] = {"axes": self.axes, "Name": "labels"}
-        metadata |= {f"PhysicalSize{axis}": size for axis, size in self.sizes.items()}
+        sizes = {a: along.step for a, along in self.grid.items() if along.unit == MICROMETRE}
+        metadata |= {f"PhysicalSize{axis}": size for axis, size in sizes.items()}
+        calibrated = {"Y", "X"} <= sizes.keys()
         tile = tuple(min(_TILE, 16 * math.ceil(n / 16)) for n in data.shape[-2:])
         tifffile.imwrite(
             path,
@@ -87,8 +92,8 @@ class Labels:
             software=CREATOR,
             maxworkers=1,
             # Plain ImageJ reads the pixel size from these, and Fiji's Bio-Formats from the OME-XML.
-            resolution=(1e4 / self.sizes["X"], 1e4 / self.sizes["Y"]) if self.sizes else None,
-            resolutionunit="centimeter" if self.sizes else None,
+            resolution=(1e4 / sizes["X"], 1e4 / sizes["Y"]) if calibrated else None,
+            resolutionunit="centimeter" if calibrated else None,
         )
 
     def _write_zarr(self, path: Path, progress: Progress) -> None:
@@ -109,22 +114,26 @@ class Labels:
 
     def _halving(self, shape: tuple[int, ...], factors: np.ndarray) -> tuple[int, ...]:
         """Halve Y and X, and Z too once voxels are no longer much taller than wide."""
-        sizes = {a: self.sizes.get(a, 1) * f for a, f in zip(self.axes, factors, strict=True)}
+        sizes = {a: self.grid[a].step * f for a, f in zip(self.axes, factors, strict=True)}
         halved = "ZYX" if sizes.get("Z", math.inf) < 2 * sizes["X"] else "YX"
         return tuple(
             2 if a in halved and n > 1 else 1 for a, n in zip(self.axes, shape, strict=True)
         )
 
     def _ome_attributes(self, factors: list[np.ndarray]) -> dict[str, Any]:
-        unit = {"unit": "micrometer"} if self.sizes else {}
+        steps, starts, units = zip(*(self.grid[axis] for axis in self.axes), strict=True)
         axes = [
-            {"name": axis.lower(), "type": "time"} if axis == "T" else
-            {"name": axis.lower(), "type": "space", **unit}
-            for axis in self.axes
-        ]  # fmt: skip
-        base = np.array([self.sizes.get(axis, 1.0) for axis in self.axes])
-        scales = [[{"type": "scale", "scale": (base * factor).tolist()}] for factor in factors]
-        datasets = [{"path": str(i), "coordinateTransformations": s} for i, s in enumerate(scales)]
+            {"name": axis.lower(), "type": "time" if axis == "T" else "space"}
+            | ({"unit": "micrometer" if unit == MICROMETRE else unit} if unit else {})
+            for axis, unit in zip(self.axes, units, strict=True)
+        ]
+        # Every level starts with the same pixel, so all share one translation.
+        shift = [{"type": "translation", "translation": list(starts)}] * any(starts)
+        scales = [[{"type": "scale", "scale": (factor * steps).tolist()}] for factor in factors]
+        datasets = [
+            {"path": str(i), "coordinateTransformations": scale + shift}
+            for i, scale in enumerate(scales)
+        ]
         legend = {
             "colors": [
                 {"label-value": c.label, "rgba": [*bytes.fromhex(c.colour[1:]), 255]}

@@ -4,6 +4,7 @@ import math
 import secrets
 import threading
 from abc import ABC, abstractmethod
+from contextlib import closing
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -12,14 +13,15 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from .container import Stored, Window
+from .container import Stored, Unreadable, Window, extent
 from .formats import explained, is_image, is_zarr, open_container
+from .layout import regular
 
 # Large enough that overlaps and scheduling cost little, and small enough for many threads' worth
 # to fit in memory. A volume needs more, since it has overlap on six sides.
 _PLANE_PIXELS = 2**22
 _VOLUME_PIXELS = 2**24
-_OPEN_FILES = 32
+_DESCRIBED_FILES = 32
 
 _opening = threading.Lock()
 # By the name of the dask array that reads from each. That array's graph keeps it alive.
@@ -89,6 +91,8 @@ class FilePixels(Windowed):
 
     Attributes
     ----------
+    version : tuple of int
+        The `stamp` of `path`, and then of any other files that hold the scene.
     kept : tuple of bool
         For each stored axis, whether it is one of `shape`. The others have length 1.
     """
@@ -102,16 +106,19 @@ class FilePixels(Windowed):
     def read(self, window: Window) -> np.ndarray:
         parts = iter(window)
         with explained(self.path):
+            # Each read opens the file afresh, and would take another's bytes for these pixels.
+            if self.path.is_file() and tuple(stamp(self.path)) != self.version[:2]:
+                raise Unreadable("it has changed since it was opened. Open it again.")
             with _opening:
-                stored = _opened(self.path, self.scene, self.level, self.version)
+                stored = _described(self.path, self.scene, self.level, self.version)
             pixels = stored.read(tuple(next(parts) if keep else slice(0, 1) for keep in self.kept))
-            shape = [part.stop - part.start for part in window]
-            return pixels.astype(self.dtype, copy=False).reshape(shape)
+            return pixels.astype(self.dtype, copy=False).reshape(extent(window))
 
 
-@lru_cache(_OPEN_FILES)
-def _opened(path: Path, scene: int, level: int, version: tuple[int, ...]) -> Stored:
-    return open_container(path).open(scene, level)
+@lru_cache(_DESCRIBED_FILES)
+def _described(path: Path, scene: int, level: int, version: tuple[int, ...]) -> Stored:
+    with closing(open_container(path)) as container:
+        return regular(container.open(scene, level))
 
 
 def chunks_for(axes: str, shape: tuple[int, ...], stored: tuple[int, ...]) -> tuple[int, ...]:

@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError, require_memory
-from ..inputs.image import AXES_HELP, MICROMETRE, Image
+from ..inputs.image import AXES_HELP, MICROMETRE, Coordinates, Image
 from .atomic import PathLike, absolute
 from .container import Scene, Stored
 from .formats import explained, open_container, stem
+from .layout import regular
 from .lazy import FilePixels, chunks_for, stamp
 
 # Up to this size, an image with its labels and objects fits easily in a laptop's memory.
@@ -37,6 +38,10 @@ class FileInfo:
         Whether the file leaves any of `axes` unnamed.
     notes : tuple of str
         What had to be assumed or left out.
+    grid : dict
+        As in `Image`.
+    legend : dict or None
+        If the file says that its pixels are labels, the RGBA bytes that it gives to any of them.
     """
 
     axes: str
@@ -49,6 +54,8 @@ class FileInfo:
     channel_names: tuple[str, ...] | None
     axes_assumed: bool
     notes: tuple[str, ...]
+    grid: dict[str, Coordinates]
+    legend: dict[int, tuple[int, ...]] | None
 
     @property
     def nbytes(self) -> int:
@@ -118,6 +125,10 @@ class ImageFile:
     def __exit__(self, *exception: object) -> None:
         self._container.close()
 
+    def continuations(self) -> frozenset[Path]:
+        """Files that only carry on this one's scenes, and so are no images of their own."""
+        return self._container.continuations
+
     def describe(
         self, scene: int = 0, level: int = 0, axes: str | None = None, spacing: Any = None
     ) -> FileInfo:
@@ -139,6 +150,8 @@ class ImageFile:
             names if names and all(names) and len(names) == len(set(names)) == n_channels else None,
             bool(axis_notes) or "Q" in axes,
             stored.notes + axis_notes + spacing_notes,
+            stored.grid,
+            stored.legend,
         )
 
     def read(
@@ -153,14 +166,16 @@ class ImageFile:
             )
         with explained(self.path):
             if info.is_large if lazy is None else lazy:
-                kept, version = _kept(stored), tuple(stamp(self.path))
+                files = dict.fromkeys((self.path, *self.scenes[scene].parts))
+                kept, version = _kept(stored), tuple(n for file in files for n in stamp(file))
                 pixels = FilePixels(info.shape, info.dtype, self.path, scene, level, version, kept)
                 smallest = tuple(compress(stored.chunks, kept))
                 data = pixels.as_dask(chunks_for(info.axes, info.shape, smallest))
             else:
                 require_memory(info.nbytes, f"Reading {self.path.name}")
                 data = stored.read(stored.whole).astype(info.dtype, copy=False).reshape(info.shape)
-        return Image(data, info.axes, info.spacing, info.unit, stem(self.path), info.channel_names)
+        name, channels = stem(self.path), info.channel_names
+        return Image(data, info.axes, info.spacing, info.unit, name, channels, grid=info.grid)
 
     def _stored(self, scene: int, level: int) -> Stored:
         self._check_index("scene", scene, len(self.scenes))
@@ -168,20 +183,20 @@ class ImageFile:
             self._check_index("level", level, self._stored(scene, 0).n_levels)
         if (scene, level) not in self._opened:
             with explained(self.path):
-                stored = self._container.open(scene, level)
+                stored = regular(self._container.open(scene, level))
             if not 0 < math.prod(stored.shape) <= MAX_PIXELS or len(stored.axes) != len(
                 stored.shape
             ):
                 raise InputError(
                     f"{self.path.name} claims the shape {stored.shape}, but an image needs rows, "
-                    f"columns and at most {MAX_PIXELS:.1e} pixels. The file may be damaged."
+                    f"columns and at most {MAX_PIXELS:.1e} pixels."
                 )
             self._opened[scene, level] = stored
         return self._opened[scene, level]
 
     def _check_index(self, name: str, index: Any, count: int) -> None:
         if count == 0:
-            raise InputError(f"{self.path.name} holds no image. It may be damaged or incomplete.")
+            raise InputError(f"{self.path.name} holds no image. Check that it is the right one.")
         if not isinstance(index, int | np.integer) or not 0 <= index < count:
             raise InputError(
                 f"`{name}` is {index!r}, but {self.path.name} has only {count}. "

@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from ..errors import InputError
-from .container import Container, Scene, Stored, Window
-from .formats import explained, is_image, natural_key, open_container
+from .container import Container, Scene, Stored, Window, extent
+from .formats import COMPANION, explained, is_image, natural_key, open_container
 
 # Scanners leave a preview or two beside the slices. More than this share is a second series.
 _MOST_STRAYS = 0.25
@@ -25,10 +25,13 @@ class Slices(Container):
 
     def open(self, scene: int, level: int) -> Stored:
         with explained(self._files[0]), closing(open_container(self._files[0])) as container:
-            first = container.open(0, level)
+            own = _own_scene(container, self._files[0])
+            first = container.open(own, level)
+            if set(self._files) <= set(container.scenes[own].parts):
+                return first  # The files know that they are one image, and how they fit together.
 
         def read(window: Window) -> np.ndarray:
-            pixels = np.empty([part.stop - part.start for part in window], first.dtype)
+            pixels = np.empty(extent(window), first.dtype)
             for plane, path in zip(pixels, self._files[window[0]], strict=True):
                 plane[...] = _read_slice(path, level, window[1:], first)
             return pixels
@@ -45,9 +48,15 @@ class Slices(Container):
         )
 
 
+def _own_scene(container: Container, path: Path) -> int:
+    """The first scene that lies in this file, which may also list those of its neighbours."""
+    scenes = enumerate(container.scenes)
+    return next((number for number, s in scenes if path in (s.home, *s.parts)), 0)
+
+
 def _read_slice(path: Path, level: int, window: Window, first: Stored) -> np.ndarray:
     with explained(path), closing(open_container(path)) as container:
-        stored = container.open(0, level)
+        stored = container.open(_own_scene(container, path), level)
         if (stored.shape, stored.dtype) != (first.shape, first.dtype):
             raise InputError(
                 f"The slice {path.name} is {stored.shape} {stored.dtype}, but the first is "
@@ -59,6 +68,7 @@ def _read_slice(path: Path, level: int, window: Window, first: Stored) -> np.nda
 def _series(folder: Path) -> tuple[list[Path], tuple[str, ...]]:
     """The files whose names differ in one number only, in order, and what to say of the rest."""
     images = sorted(filter(is_image, folder.iterdir()), key=natural_key)
+    images = [path for path in images if path.suffix.lower() != COMPANION]
     forms = [re.sub(r"\d+", "#", path.name) for path in images]
     commonest = max(forms, key=Counter(forms).__getitem__, default=None)
     files = [path for path, form in zip(images, forms, strict=True) if form == commonest]

@@ -3,6 +3,7 @@
 import csv
 import io
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from ..inputs.axes import arrange
 from ..inputs.image import MICROMETRE, Image, default_axes
 from ..progress import Callback, Progress
 from .atomic import PathLike, absolute, atomic_write
-from .container import calibration
+from .container import calibration, tidy
 from .labels import Labels, is_ours
 
 # A spreadsheet runs a cell that starts with one of these as a formula.
@@ -30,6 +31,7 @@ def write_labels(
     axes: str | None = None,
     spacing: Sequence[float] | None = None,
     unit: str | None = None,
+    like: Any = None,
     overwrite: bool = False,
     progress: Callback | None = None,
 ) -> Path:
@@ -38,8 +40,8 @@ def write_labels(
     Parameters
     ----------
     labels : Segmentation, or an integer or boolean array
-        A result brings its axes, pixel size and class names. A dask array is written chunk by
-        chunk, on the active cluster if there is one.
+        A result brings its axes, pixel size, place and class names. A dask array is written
+        chunk by chunk, on the active cluster if there is one.
     path : str or Path
     axes : str, optional
         Letters of ``TZYX``. They are written in that order, as both formats ask.
@@ -47,6 +49,8 @@ def write_labels(
         Pixel size for each of Z, Y and X that is present, in the order of `axes`.
     unit : str, optional
         The unit of `spacing`. Micrometres, unless a result says otherwise.
+    like : Segmentation or Image, optional
+        What an array of labels lies over. It gives the axes, the pixel size and the place.
     overwrite : bool
         Replace a file that is not labels saved earlier. By default that is refused, so that a slip
         in a name cannot destroy an image.
@@ -60,7 +64,7 @@ def write_labels(
             f"{path} exists and is not labels saved earlier, so it may be an image. Choose another "
             "name, or pass overwrite=True."
         )
-    prepared = _prepare(labels, axes, spacing, unit)
+    prepared = _prepare(labels, like, axes, spacing, unit)
     with atomic_write(path) as partial:
         prepared.write(partial, Progress(progress))
     return path
@@ -144,12 +148,10 @@ def _holds_data(path: Path) -> bool:
         return False
 
 
-def _prepare(labels: Any, axes: str | None, spacing: Any, unit: str | None) -> Labels:
+def _prepare(labels: Any, like: Any, axes: str | None, spacing: Any, unit: str | None) -> Labels:
     classes = ()
     if hasattr(labels, "model"):
-        if spacing is None:
-            spacing, unit = labels.spacing, unit or labels.unit or "pixel"
-        labels, axes, classes = labels.labels, axes or labels.axes, labels.model.classes
+        labels, like, classes = labels.labels, like or labels, labels.model.classes
     if not hasattr(labels, "dask"):
         labels = np.asarray(labels)
     if labels.dtype.kind not in "biu" or labels.size == 0:
@@ -157,15 +159,37 @@ def _prepare(labels: Any, axes: str | None, spacing: Any, unit: str | None) -> L
             f"The labels are {labels.dtype} with shape {labels.shape}, but they must be whole "
             "numbers or a mask, with at least one pixel."
         )
-    image = Image(labels, axes or default_axes(labels.shape), spacing)
+    image = _placed(labels, like, axes, spacing, unit)
     if image.label_axes != image.axes:
         raise InputError(
             f"The axes are {image.axes}, but labels have only T, Z, Y and X. Set `axes`."
         )
-    lengths = zip(image.space_axes, image.spacing or (), strict=False)
-    sizes = calibration(**{axis: (size, unit or MICROMETRE) for axis, size in lengths})
     order = "".join(axis for axis in "TZYX" if axis in image.axes)
-    return Labels(arrange(_storable(labels), image.axes, order), order, sizes, tuple(classes))
+    grid = {axis: image.coordinates(axis) for axis in order}
+    return Labels(arrange(_storable(labels), image.axes, order), order, grid, tuple(classes))
+
+
+def _placed(labels: Any, like: Any, axes: str | None, spacing: Any, unit: str | None) -> Image:
+    """The labels as an image whose `spacing` is in micrometres, or else has no unit."""
+    under = getattr(like, "image", like)
+    if under is None:
+        image = Image(labels, axes or default_axes(labels.shape), spacing, unit or MICROMETRE)
+    elif not isinstance(under, Image) or (axes is None and under.label_shape != labels.shape):
+        raise InputError(
+            f"`like` must be a result or an Image whose labels have the shape {labels.shape}."
+        )
+    else:
+        given = under.spacing if spacing is None else spacing
+        image = Image(labels, axes or under.label_axes, given, grid=under.grid)
+        image = replace(
+            image, unit=unit or (under.unit if image.spacing == under.spacing else MICROMETRE)
+        )
+    factor = calibration(X=(1, image.unit)).get("X")
+    if image.spacing is None or factor is None:
+        return replace(image, unit=None)
+    return replace(
+        image, spacing=tuple(tidy(size * factor) for size in image.spacing), unit=MICROMETRE
+    )
 
 
 def _storable(labels: Any) -> Any:

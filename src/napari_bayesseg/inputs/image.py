@@ -1,8 +1,8 @@
 """Pixels together with what their axes mean."""
 
 import math
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 from ..errors import InputError
 
@@ -11,6 +11,14 @@ AXES_HELP = (
     "S the red, green and blue of a colour image."
 )
 MICROMETRE = "um"
+
+
+class Coordinates(NamedTuple):
+    """Where the pixels lie along one axis: the centre of pixel i is at ``start + i * step``."""
+
+    step: float = 1.0
+    start: float = 0.0
+    unit: str | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +38,9 @@ class Image:
     channel_names : tuple of str, or None
     layer : napari Image layer, or None
         The layer that the pixels came from, whose placement results copy.
+    grid : dict of Coordinates
+        By axis, where the image's file or layer puts it. Saved labels copy this, and nothing is
+        measured by it.
     """
 
     data: Any
@@ -39,6 +50,7 @@ class Image:
     name: str = "image"
     channel_names: tuple[str, ...] | None = None
     layer: Any = None
+    grid: dict[str, Coordinates] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "axes", _checked_axes(self.axes, tuple(self.data.shape)))
@@ -59,6 +71,15 @@ class Image:
     def label_shape(self) -> tuple[int, ...]:
         """The shape of this image's labels."""
         return tuple(n for a, n in zip(self.axes, self.data.shape, strict=True) if a not in "CS")
+
+    def coordinates(self, axis: str) -> Coordinates:
+        """Where the pixels lie along an axis. `spacing` overrules the step of `grid`."""
+        own = self.grid.get(axis, Coordinates())
+        if self.spacing is None or axis not in self.space_axes:
+            return own
+        step = self.spacing[self.space_axes.index(axis)]
+        alike = own.unit is not None and own.unit == self.unit
+        return Coordinates(step, own.start * (1 if alike else step / own.step), self.unit)
 
 
 def default_axes(shape: tuple[int, ...]) -> str:

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..errors import InputError
 from .deferred import as_lazy
-from .image import MICROMETRE, Image, default_axes
+from .image import MICROMETRE, Coordinates, Image, default_axes
 from .placement import data_to_world, label_dims, labels_to_data
 
 # Fluorescence images seldom hold more channels than this, and stacks seldom fewer slices.
@@ -53,7 +53,7 @@ def image_from_layer(
     if spacing is not None:
         factors = labels_to_data(image)[:-1, :-1].sum(axis=0)
         spacing = tuple(np.multiply(spacing, factors[[a in "ZYX" for a in image.label_axes]]))
-    return replace(image, spacing=spacing, unit=unit)
+    return replace(image, spacing=spacing, unit=unit, grid=_grid(image))
 
 
 def known_axes(layer: Any) -> str | None:
@@ -137,10 +137,38 @@ def _calibration(image: Image) -> tuple[tuple[float, ...] | None, str | None]:
     if not np.allclose(sizes, 1):
         return _tidy(sizes), None
     if (source := _source(layer)) is not None:
-        _, by_axis, unit = source
+        info = source[1]
+        by_axis = dict(zip([a for a in info.axes if a in "ZYX"], info.spacing or (), strict=False))
         if set(image.space_axes) <= set(by_axis):
-            return tuple(by_axis[axis] for axis in image.space_axes), unit
+            return tuple(by_axis[axis] for axis in image.space_axes), info.unit
     return None, None
+
+
+def _grid(image: Image) -> dict[str, Coordinates]:
+    """Where the layer puts the labels, or its file where the layer leaves an axis as it is.
+
+    A layer that is turned or mirrored has a place that no scale and translation can give.
+    """
+    layer, dims, source = image.layer, label_dims(image), _source(image.layer)
+    to_world, to_data = data_to_world(layer), labels_to_data(image)
+    linear = to_world[np.ix_(dims, dims)]
+    if not np.allclose(
+        linear, np.diag(np.abs(linear.diagonal())), atol=1e-9 * np.abs(linear).max()
+    ):
+        return {}
+    grid = {}
+    for i, (axis, dim) in enumerate(zip(image.label_axes, dims, strict=True)):
+        step, start, unit = to_world[dim, dim], to_world[dim, -1], layer.units[dim]
+        if unit.is_compatible_with(MICROMETRE):
+            step, start = ((size * unit).to(MICROMETRE).magnitude for size in (step, start))
+            name: str | None = MICROMETRE
+        elif (step, start) == (1, 0) and source is not None:
+            step, start, name = source[1].grid.get(axis, Coordinates())
+        else:
+            name = str(unit) if unit.is_compatible_with("second") else None
+        step, start = _tidy((step * to_data[dim, i], start + step * to_data[dim, -1]))
+        grid[axis] = Coordinates(step, start, name)
+    return grid
 
 
 def _tidy(sizes: Any) -> tuple[float, ...]:
@@ -148,16 +176,14 @@ def _tidy(sizes: Any) -> tuple[float, ...]:
     return tuple(float(f"{size:.10g}") for size in sizes)
 
 
-def _source(layer: Any) -> tuple[str, dict[str, float], str | None] | None:
-    """Axes, pixel size by axis and unit from the layer's file, if the two still agree in shape."""
+def _source(layer: Any) -> tuple[str, Any] | None:
+    """The layer's axes and its file's `FileInfo`, if the two still agree in shape."""
     path = layer.source.path
     if not path or not os.path.exists(path):
         return None
     info = _described(path, os.stat(path).st_mtime_ns)
     if info is None or info.axes_assumed or "Q" in info.axes:
         return None
-    space = [axis for axis in info.axes if axis in "ZYX"]
-    by_axis = dict(zip(space, info.spacing or (), strict=False))
     shape = tuple(layer.data.shape)
     # Readers differ in whether they keep axes of length 1, and split channels into layers.
     for dropped in ("", "C"):
@@ -166,7 +192,7 @@ def _source(layer: Any) -> tuple[str, dict[str, float], str | None] | None:
             letters = iter(a for a, n in kept if n > 1)
             axes = "".join(next(letters) if n > 1 else "Q" for n in shape)
             usable = "Y" in axes and "X" in axes and (not layer.rgb or axes[-1] in "SC")
-            return (axes, by_axis, info.unit) if usable else None
+            return (axes, info) if usable else None
     return None
 
 

@@ -18,7 +18,7 @@ CHANNEL_TINTS = ("magenta", "green", "cyan", "yellow", "red", "blue")
 
 
 def layer_keywords(image: Image) -> dict[str, Any]:
-    """The keywords of an Image layer that carry an image's name, axes and pixel size."""
+    """The keywords of an Image layer that carry an image's name, axes, pixel size and place."""
     rgb = image.axes[-1] == "S" and image.data.shape[-1] > 1
     axes = image.axes[: -1 if rgb else None]
     sizes = dict(zip(image.space_axes, image.spacing or (), strict=False))
@@ -27,6 +27,7 @@ def layer_keywords(image: Image) -> dict[str, Any]:
         "rgb": rgb,
         "axis_labels": tuple(axes),
         "scale": [sizes.get(axis, 1) for axis in axes],
+        "translate": [image.coordinates(axis).start if axis in sizes else 0 for axis in axes],
         "units": [image.unit if image.unit and axis in sizes else "pixel" for axis in axes],
     }
 
@@ -67,7 +68,7 @@ def get_reader(path: str | list[str]) -> Callable[[Any], list[LayerData]] | None
 
 
 def read_layers(path: str) -> list[LayerData]:
-    """A file's first scene, with its axes, pixel size, channels and pyramid."""
+    """A file's first scene, with its axes, pixel size, place, channels and pyramid."""
     from ..files.reading import describe, read_image
 
     info = describe(path)
@@ -76,7 +77,23 @@ def read_layers(path: str) -> list[LayerData]:
             f"{path} holds {info.n_scenes} scenes, and the first is shown. Batch segments all.",
             stacklevel=2,
         )
-    return layer_data([read_image(path, level=n) for n in range(info.n_levels)])
+    as_labels = (
+        info.legend is not None and info.dtype.kind in "biu" and not {"C", "S"} & {*info.axes}
+    )
+    # napari cannot paint on a pyramid, so labels that fit in memory come without theirs.
+    n_levels = 1 if as_labels and not info.is_large else info.n_levels
+    levels = [read_image(path, level=n) for n in range(n_levels)]
+    return [_labels_layer(levels, info.legend or {})] if as_labels else layer_data(levels)
+
+
+def _labels_layer(levels: Sequence[Image], legend: dict[int, tuple[int, ...]]) -> LayerData:
+    data, keywords, _ = _layer(levels, {})
+    del keywords["rgb"]
+    if legend:
+        colours = {label: [part / 255 for part in rgba] for label, rgba in legend.items()}
+        # A number that is painted later has no colour in the file, and must still show.
+        keywords["colormap"] = {None: "white", 0: "transparent", **colours}
+    return data, keywords, "labels"
 
 
 def _sample(name: str) -> Callable[[], list[LayerData]]:
