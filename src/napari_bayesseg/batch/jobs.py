@@ -93,6 +93,8 @@ def find_jobs(
     listed, seen = set(paths), set[tuple[Path, str]]()
     for done, path in enumerate(paths):
         progress(done / len(paths), "Looking at the files")
+        if path not in listed:
+            continue
         keys = {"file": Path(*path.parts[shared:]).as_posix(), "scene": 0}
         job = Job(path, 0, keys, stem(path))
         jobs += _scenes(job, recipe, listed, seen)
@@ -140,6 +142,7 @@ def _scenes(job: Job, recipe: Recipe, listed: set[Path], seen: set[tuple[Path, s
         with explained(job.path):
             job = replace(job, stamp=stamp(job.path))
         with ImageFile(job.path) as file:
+            listed -= file.continuations()
             if len(file.scenes) <= 1 and all(scene.home == job.path for scene in file.scenes):
                 return [_described(job, file, recipe)]
             jobs, before = [], set(seen)
@@ -161,7 +164,8 @@ def _described(job: Job, file: ImageFile, recipe: Recipe) -> Job:
         info = file.describe(job.scene, recipe.batch.level, recipe.axes, recipe.spacing)
     except InputError as error:
         return replace(job, error=str(error))
-    return replace(job, info=info, notes=info.notes)
+    parts = [number for part in file.scenes[job.scene].parts for number in stamp(part)]
+    return replace(job, info=info, notes=info.notes, stamp=job.stamp + parts)
 
 
 def _named(jobs: list[Job]) -> list[Job]:
