@@ -3,6 +3,7 @@
 
     python run.py demo           open napari on a segmented sample (with no display, write files)
     python run.py test [ARGS]    run the tests; ARGS go to pytest
+    python run.py oldest [ARGS]  run them with the oldest versions that pyproject.toml allows
     python run.py setup          only set up, with the tools for development
 
 It needs Python 3.11 or newer and nothing else. On Debian and Ubuntu, system libraries that napari
@@ -13,6 +14,7 @@ import ctypes
 import hashlib
 import importlib.util
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -21,7 +23,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
 VENV = ROOT / ".venv"
-PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+PYTHON = "Scripts/python.exe" if os.name == "nt" else "bin/python"
 LOCK = ROOT / "requirements.lock"
 OLDEST_PYTHON = (3, 11)
 
@@ -51,7 +53,7 @@ PROGRAMS = {"Xvfb": "xvfb", "xauth": "xauth"}
 
 def main(arguments):
     command, rest = (arguments[0], arguments[1:]) if arguments else (None, [])
-    if command not in ("demo", "test", "setup"):
+    if command not in ("demo", "test", "oldest", "setup"):
         print(__doc__)
         return 0 if command in ("-h", "--help") else 2
     if sys.version_info < OLDEST_PYTHON:
@@ -62,11 +64,15 @@ def main(arguments):
         if not screen:
             missing += [package for name, package in PROGRAMS.items() if not shutil.which(name)]
         install_system_packages(" ".join(missing).split())
-    install_project("gui" if command == "demo" else "gui,cluster,vendor,dev")
+    extras = "gui" if command == "demo" else "gui,cluster,vendor,czi,dev"
+    if command == "oldest":
+        python = install_project(ROOT / ".venv-oldest", extras, lower_bounds())
+    else:
+        python = install_project(VENV, extras, LOCK.read_text())
     if command == "demo":
-        return subprocess.call([PYTHON, "-m", "napari_bayesseg", "demo", *rest])
-    if command == "test":
-        return subprocess.call([PYTHON, "-m", "pytest", *rest], cwd=ROOT)
+        return subprocess.call([python, "-m", "napari_bayesseg", "demo", *rest])
+    if command != "setup":
+        return subprocess.call([python, "-m", "pytest", *rest], cwd=ROOT)
     return 0
 
 
@@ -90,21 +96,35 @@ def install_system_packages(packages):
     run(*apt, "install", "-y", "--no-install-recommends", *packages)
 
 
-def install_project(extras):
-    """Install the locked versions, unless that was done for these very files."""
-    inputs = LOCK.read_bytes() + (ROOT / "pyproject.toml").read_bytes() + os.fsencode(ROOT)
-    done = VENV / f"installed-{hashlib.sha256(inputs + extras.encode()).hexdigest()[:16]}"
-    if done.exists() and PYTHON.exists():
-        return
+def lower_bounds():
+    """Constraints that hold each dependency at its lower bound."""
+    import tomllib
+
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    listed = sum(project["optional-dependencies"].values(), project["dependencies"])
+    bounds = (re.match(r"([\w.-]+)(?:\[.*\])?>=([\w.]+)", item) for item in listed)
+    return "".join(f"{bound[1]}=={bound[2]}\n" for bound in bounds if bound)
+
+
+def install_project(folder, extras, constraints):
+    """Install those versions, unless that was done for these very files. Return their Python."""
+    inputs = (constraints + extras).encode() + (ROOT / "pyproject.toml").read_bytes()
+    done = folder / f"installed-{hashlib.sha256(inputs + os.fsencode(ROOT)).hexdigest()[:16]}"
+    python, versions = folder / PYTHON, folder / "constraints.txt"
+    if done.exists() and python.exists():
+        return python
     if sys.platform == "linux" and importlib.util.find_spec("ensurepip") is None:
         install_system_packages(["python{}.{}-venv".format(*sys.version_info)])
         importlib.invalidate_caches()
-    print(f"Installing into {VENV}. The first time takes a few minutes.", flush=True)
-    venv.create(VENV, with_pip=True, symlinks=os.name != "nt")
-    for earlier in VENV.glob("installed-*"):
+    print(f"Installing into {folder}. The first time takes a few minutes.", flush=True)
+    venv.create(folder, with_pip=True, symlinks=os.name != "nt")
+    for earlier in folder.glob("installed-*"):
         earlier.unlink()
-    run(PYTHON, "-m", "pip", "install", "--quiet", "-c", LOCK.name, "-e", f".[{extras}]")
+    versions.write_text(constraints)
+    pip = (python, "-m", "pip", "install", "--quiet")
+    run(*pip, "-c", versions.relative_to(ROOT), "-e", f".[{extras}]")
     done.touch()
+    return python
 
 
 def run(*command):
