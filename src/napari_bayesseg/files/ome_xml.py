@@ -8,7 +8,7 @@ from xml.etree.ElementTree import Element
 import tifffile
 
 from .container import Unreadable
-from .formats import COMPANION
+from .formats import COMPANION, explained
 
 
 class OpenTiff(NamedTuple):
@@ -90,7 +90,8 @@ def _file_names(element: Element) -> list[str]:
 
 def _read(path: Path) -> Element:
     if path.suffix.lower() not in (".tif", ".tiff", ".btf", ".tf2", ".tf8"):
-        return ElementTree.parse(path).getroot()
+        with explained(path):
+            return ElementTree.parse(path).getroot()
     with tifffile.TiffFile(path) as file:
         if (xml := _parsed(file)) is None:
             raise Unreadable(

@@ -59,6 +59,10 @@ class Windows:
             if self.computed:
                 import dask
 
+                # Together, two boxes in one chunk make dask read all of it. Apart, they may have
+                # it computed twice, which is little loss while boxes are fewer than chunks.
+                if len(boxes) < self.store.npartitions:
+                    found = [dask.optimize(part)[0] for part in found]
                 found = list(dask.compute(*found))
             found = [_canonical(np.asanyarray(part), self.axes)[0] for part in found]
         shapes = [tuple(side.stop - side.start for side in box) for box in boxes]
