@@ -55,7 +55,7 @@ def test_a_stray_picture_or_a_blank_file_does_not_stop_the_fit(wells, out):
 
 def test_a_fault_of_our_own_costs_one_image(wells, out, model, monkeypatch):
     def overlay(path, *arguments):
-        return 1 / (path.stem != "A02_s1")
+        path.write_text(str(1 / (path.stem != "A02_s1")))
 
     monkeypatch.setattr(process, "write_overlay", overlay)
     errors = bs.run_batch(wells, out, model=model).images["error"]
@@ -167,6 +167,54 @@ def test_masks_are_found_by_name_and_stretched(wells, out, model):
     np.testing.assert_array_equal(labels_of(out, "A01_s1") > 0, expected)
     assert labels_of(out, "A10_s2").all()
     assert len(images) == 4 and "The mask A02_s1_mask.tif" in images["error"][1]
+
+
+@pytest.mark.parametrize(
+    ("name", "kept"),
+    [
+        ("bé_Mask.tif", slice(48)),
+        ("BÉ_MASK.TIF", slice(48)),
+        ("be\u0301_mask.tif", slice(48)),
+        ("bé.tif_mask.tif", slice(48)),
+        ("bé_Exclude.tif", slice(48, None)),
+    ],
+)
+def test_a_mask_is_found_however_its_name_is_spelled(tmp_path, out, model, name, kept):
+    wells = plate(tmp_path / "in", {"a": 3, "bé": 3, "c": 3})
+    for mask in ("a_mask.tif", name):
+        bs.write_labels(np.arange(96)[:, None] < np.full(96, 48), wells / mask)
+    images = bs.run_batch(wells, out, model=model, masks=wells).images
+    assert list(np.flatnonzero(labels_of(out, "bé").any(axis=1))) == list(range(96)[kept])
+    assert ["no mask" in notes for notes in images["notes"]] == [False, False, True]
+
+
+def test_case_tells_masks_apart_where_it_tells_images_apart(tmp_path, out, model):
+    save(tmp_path / "in/p/a.tif", field(3))
+    save(tmp_path / "in/q/A.tif", field(3))
+    masks = bs.write_labels(np.ones((96, 96), bool), tmp_path / "masks/A_mask.tif").parent
+    images = bs.run_batch(tmp_path / "in", out, model=model, masks=masks, subfolders=True).images
+    assert list(images["mask"].fillna("")) == ["", "A_mask.tif"]
+
+
+def test_a_scene_s_exclusion_adds_to_its_file_s_mask(tmp_path, out, model):
+    with tifffile.TiffWriter(tmp_path / "two.ome.tif") as file:
+        for count in (2, 3):
+            file.write(field(count), metadata={"axes": "YX"})
+    top = np.arange(96)[:, None] < np.full(96, 48)
+    bs.write_labels(top, tmp_path / "two_mask.tif")
+    bs.write_labels(top.T, tmp_path / "two_scene1_exclude.tif")
+    bs.run_batch(tmp_path, out, model=model, masks=tmp_path)
+    np.testing.assert_array_equal(labels_of(out, "two_scene0") > 0, top)
+    np.testing.assert_array_equal(labels_of(out, "two_scene1") > 0, top & ~top.T)
+
+
+def test_an_image_whose_mask_cannot_be_read_does_not_run_unmasked(tmp_path, out, model):
+    wells = plate(tmp_path / "in", {"a": 3, "b": 3})
+    bs.write_labels(np.ones((96, 96), bool), wells / "a_mask.tif")
+    for name in ("a_mask.json", "b_mask.roi"):
+        (wells / name).write_text("{}")
+    errors = bs.run_batch(wells, out, model=model, masks=wells).images["error"]
+    assert errors[0] == "" and "b_mask.roi is not in a format" in errors[1]
 
 
 @pytest.mark.parametrize("format", ["auto", "tiff"])

@@ -7,7 +7,8 @@ from dataclasses import fields
 import numpy as np
 import pandas as pd
 import pytest
-from plates import plate, tables
+import tifffile
+from plates import field, plate, tables
 from typer.testing import CliRunner
 
 import napari_bayesseg as bs
@@ -52,6 +53,23 @@ def test_the_shell_gives_what_python_gives(wells, tmp_path):
     bs.run_batch(wells, "python", objects=True, pattern="{well}_*", spacing=(2, 2), **settings)
     assert tables(tmp_path / "shell") == tables(tmp_path / "python")
     assert len(tables(tmp_path / "shell")) == 3
+
+
+@pytest.mark.parametrize(
+    ("names", "typed", "chosen"),
+    [
+        (["405", "488", "561"], "488", ["488"]),
+        (["405", "488", "561"], "561,0", ["561", "405"]),
+        (["1", "2", "3"], "1,3", ["1", "3"]),
+        (["1", "2", "3"], "0,2", ["1", "3"]),
+    ],
+)
+def test_a_channel_may_be_named_by_a_number(names, typed, chosen):
+    pixels = np.stack([field(3, seed) for seed in range(3)])
+    tifffile.imwrite("a.ome.tif", pixels, metadata={"axes": "CYX", "Channel": {"Name": names}})
+    assert bayesseg("segment", "a.ome.tif", "--channels", typed, "--out", "out").exit_code == 0
+    means = [name for name in pd.read_csv("out/classes.csv") if name.startswith("mean_")]
+    assert means == [f"mean_{name}" for name in chosen]
 
 
 def test_local_workers_give_the_same_tables(wells, tmp_path):

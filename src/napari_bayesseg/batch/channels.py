@@ -32,12 +32,14 @@ def choose(image: Image, channels: tuple[Any, ...]) -> Image:
     """The image with these channels alone, in this order and under the names that they had."""
     axis = image.axes.find("C" if "C" in image.axes else "S")
     names = Source.of(image).channel_names
-    numbers = [names.index(c) if c in names else c for c in channels]
+    numbers = _numbers(channels, names)
     if missing := [c for c in numbers if c not in range(len(names))]:
         raise InputError(
             f"There is no channel {missing[0]!r} in {image.name}, which has {', '.join(names)}. "
             "Choose by name, or by number from 0."
         )
+    if len(set(numbers)) < len(numbers):
+        raise InputError(f"`channels` is {list(channels)}, which chooses one channel twice.")
     if axis < 0:
         return image
     data = image.data
@@ -51,6 +53,17 @@ def choose(image: Image, channels: tuple[Any, ...]) -> Image:
         axes=f"{image.axes[:axis]}C{image.axes[axis + 1 :]}",
         channel_names=tuple(names[number] for number in numbers),
     )
+
+
+def _numbers(channels: tuple[Any, ...], names: Sequence[str]) -> list[Any]:
+    """Each channel's position, or what was asked for if there is no such channel.
+
+    Numbers are positions if they all can be. Otherwise names come first, such as 488.
+    """
+    positions: dict[Any, int] = {name: position for position, name in enumerate(names)}
+    if not all(c in range(len(names)) for c in channels if isinstance(c, int)):
+        positions |= {int(name): n for n, name in enumerate(names) if name.isdecimal()}
+    return [positions.get(c, c) for c in channels]
 
 
 @dataclass(frozen=True, eq=False)

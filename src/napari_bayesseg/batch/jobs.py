@@ -17,6 +17,7 @@ from ..files.lazy import stamp
 from ..files.reading import FileInfo, ImageFile
 from ..inputs.image import Image
 from ..progress import Progress
+from .fingerprints import fingerprint
 from .masks import Mask, MaskFiles
 from .patterns import NamePattern
 from .recipe import Recipe
@@ -49,6 +50,8 @@ class Job:
         None if the file cannot be opened, and then `error` says why.
     stamp : list of int
         Changes when the file or its masks do.
+    fingerprints : list of str
+        Of the file and then of each mask, for the changes that `stamp` misses.
     """
 
     path: Path
@@ -58,6 +61,7 @@ class Job:
     info: FileInfo | None = None
     error: str = ""
     stamp: list[int] = field(default_factory=list)
+    fingerprints: list[str] = field(default_factory=list)
     masks: tuple[Mask, ...] = ()
     notes: tuple[str, ...] = ()
 
@@ -71,6 +75,17 @@ class Job:
         """Whether the image is done chunk by chunk."""
         return self.info is not None and self.info.is_large
 
+    @property
+    def mask_names(self) -> str:
+        """Its masks, as images.csv lists them."""
+        return " ".join(mask.path.name for mask in self.masks)
+
+    def outputs(self, recipe: Recipe) -> list[str]:
+        """The name of its file of labels, and then that of its objects if they are wanted."""
+        as_zarr = {"auto": self.is_large, "tiff": False, "zarr": True}[recipe.batch.format]
+        kinds = ["labels", "objects"] if recipe.batch.objects else ["labels"]
+        return [f"{self.name}_{kind}.ome.{'zarr' if as_zarr else 'tif'}" for kind in kinds]
+
     def read(self, recipe: Recipe, lazy: bool | None = None) -> Image:
         """The image with all of its channels."""
         if self.error:
@@ -79,9 +94,22 @@ class Job:
             return recipe.calibrated(file.read(self.scene, recipe.batch.level, recipe.axes, lazy))
 
 
-def find_jobs(
-    inputs: PathLike | Iterable[PathLike], recipe: Recipe, progress: Progress
-) -> list[Job]:
+def label_names(name: str) -> list[str]:
+    """Every name that an image's labels and objects may have."""
+    return [name + ending for ending in LABEL_ENDINGS]
+
+
+def thumbnail_name(name: str) -> str:
+    """Where an image's thumbnail lies, within the output folder."""
+    return f"{THUMBNAILS}/{name}.jpg"
+
+
+def input_paths(inputs: PathLike | Iterable[PathLike]) -> list[Path]:
+    """One path or several, as a list."""
+    return [absolute(p) for p in ([inputs] if isinstance(inputs, str | os.PathLike) else inputs)]
+
+
+def find_jobs(inputs: list[Path], recipe: Recipe, progress: Progress) -> list[Job]:
     """Every scene of every image in `inputs`, once each, in the order of their names."""
     pattern = NamePattern(recipe.pattern, _RESERVED) if recipe.pattern else None
     mask_files = MaskFiles(recipe.masks) if recipe.masks else None
@@ -96,15 +124,14 @@ def find_jobs(
         if path not in listed:
             continue
         keys = {"file": Path(*path.parts[shared:]).as_posix(), "scene": 0}
-        job = Job(path, 0, keys, stem(path))
+        job = Job(path, 0, keys, stem(path), fingerprints=[fingerprint(path)])
         jobs += _scenes(job, recipe, listed, seen)
     jobs = _named(jobs)
     jobs = _with_columns(jobs, pattern) if pattern else jobs
     return _with_masks(jobs, mask_files) if mask_files else jobs
 
 
-def _find_files(inputs: Any, recipe: Recipe, masks: set[Path]) -> list[Path]:
-    given = [absolute(p) for p in ([inputs] if isinstance(inputs, str | os.PathLike) else inputs)]
+def _find_files(given: list[Path], recipe: Recipe, masks: set[Path]) -> list[Path]:
     if missing := [path for path in given if not os.path.lexists(path)]:
         raise InputError(f"There is no file or folder {missing[0]}. Check the path.")
     found = (file for path in given for file in _expand(path, recipe))
@@ -208,14 +235,21 @@ def _with_columns(jobs: list[Job], pattern: NamePattern) -> list[Job]:
 
 
 def _with_masks(jobs: list[Job], files: MaskFiles) -> list[Job]:
-    found = [files.of(job.name) or files.of(stem(job.path)) for job in jobs]
+    found = files.of([(job.name, stem(job.path), job.path.stem, job.path.name) for job in jobs])
     if not any(found):
         name = jobs[0].name
         raise InputError(
             f"None of the images has a mask. Name the one for {jobs[0].path.name} {name}_mask.tif "
             f"or {name}_exclude.tif, and so on."
         )
+    marks = {mask: fingerprint(mask.path) for mask in set().union(*found)}
     return [
-        replace(job, masks=masks, stamp=job.stamp + [n for m in masks for n in stamp(m.path)])
+        replace(
+            job,
+            masks=masks,
+            stamp=job.stamp + [n for mask in masks for n in stamp(mask.path)],
+            fingerprints=job.fingerprints + [marks[mask] for mask in masks],
+            notes=job.notes + ("It has no mask, and was used whole.",) * (not masks),
+        )
         for job, masks in zip(jobs, found, strict=True)
     ]

@@ -1,6 +1,8 @@
 """Finding each image's masks, and bringing them to the image's size."""
 
 import os
+import unicodedata
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -29,15 +31,47 @@ class MaskFiles:
             raise InputError(f"There is no mask file or folder {path}. Check the path.")
         self._shared = is_image(path)
         with explained(path):
-            found = [path] if self._shared else sorted(filter(is_image, path.iterdir()))
-        self.paths = [p for p in found if self._shared or stem(p).endswith((_INCLUDE, _EXCLUDE))]
-        self._by_image: dict[str, list[Path]] = {}
-        for mask in self.paths:
-            self._by_image.setdefault(stem(mask).rpartition("_")[0], []).append(mask)
+            found = [path] if self._shared else sorted(path.iterdir())
+        # One in a format that cannot be read counts too: its image must fail, not run unmasked.
+        named = [p for p in found if _parts(p)[1] in (_INCLUDE, _EXCLUDE) and p.name[0] != "."]
+        readable = {_parts(p) for p in named if is_image(p)}
+        usable = [p for p in named if is_image(p) or (p.is_file() and _parts(p) not in readable)]
+        self.paths = found if self._shared else usable
 
-    def of(self, name: str) -> tuple["Mask", ...]:
-        """The masks for an image whose results are called `name`."""
-        return tuple(map(Mask, self.paths if self._shared else self._by_image.get(name, ())))
+    def of(self, images: Sequence[Sequence[str]]) -> list[tuple["Mask", ...]]:
+        """The masks of each image, given all the names that it goes by, most specific first.
+
+        Case does not matter, unless it is what tells two images apart.
+        """
+        if self._shared:
+            return [tuple(map(Mask, self.paths))] * len(images)
+        spelled = {name for names in images for name in names}
+        by_name: dict[tuple[str, str], list[Path]] = {}
+        for path in self.paths:
+            name, kind = _parts(path)
+            by_name.setdefault((_folded(name), kind), []).append(path)
+
+        def first(names: Sequence[str], kind: str) -> list[Path]:
+            for name in names:
+                alike = by_name.get((_folded(name), kind), [])
+                if own := [
+                    p for p in alike if _parts(p)[0] in names or _parts(p)[0] not in spelled
+                ]:
+                    return own
+            return []
+
+        return [tuple(map(Mask, sorted(first(n, _INCLUDE) + first(n, _EXCLUDE)))) for n in images]
+
+
+def _parts(path: Path) -> tuple[str, str]:
+    """The image that a mask is named after, and its ending in lower case."""
+    name, joint, kind = (stem(path) if is_image(path) else path.stem).rpartition("_")
+    return name, joint + kind.casefold()
+
+
+def _folded(name: str) -> str:
+    """macOS may store an accented letter as two characters, where other systems store one."""
+    return unicodedata.normalize("NFC", name).casefold()
 
 
 @dataclass(frozen=True)
@@ -55,7 +89,7 @@ class Mask:
             mask = file.read(axes=image.label_axes if unnamed else None)
         self._check_fit(mask, image)
         store = Windows.of(mask.data, mask.axes).store
-        return _Loaded(store, mask.axes, stem(self.path).endswith(_EXCLUDE))
+        return _Loaded(store, mask.axes, _parts(self.path)[1] == _EXCLUDE)
 
     def _check_fit(self, mask: Image, image: Image) -> None:
         have = dict(zip(mask.label_axes, mask.label_shape, strict=True))

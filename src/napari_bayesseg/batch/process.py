@@ -1,7 +1,6 @@
 """One image from its file to its labels, its thumbnail and its record."""
 
 from dataclasses import asdict, dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,10 +18,11 @@ from ..objects.split import label_objects
 from ..progress import Callback, Progress
 from ..result import Segmentation
 from ..segmentation import segment
-from .jobs import Job
+from .jobs import Job, thumbnail_name
+from .ledger import Ledger
 from .masks import combined
 from .recipe import Recipe
-from .records import Record, discard, thumbnail_path
+from .records import Record, discard
 
 _THUMBNAIL_SIDE = 256
 
@@ -32,7 +32,7 @@ class Processor:
     """Applies a recipe to jobs, in this process or in a cluster's."""
 
     recipe: Recipe
-    out: Path
+    ledger: Ledger
     run: str
 
     def __call__(self, job: Job, progress: Callback | None = None) -> Record:
@@ -48,32 +48,29 @@ class Processor:
 
     def fail(self, job: Job, error: str) -> Record:
         """Record an error in place of the job's results."""
-        discard(self.out, job.name)
+        discard(self.ledger, job.name)
         row = {**job.keys, "error": error}
         return self._save(job, row, [], as_csv(row), "")
 
     def _process(self, job: Job, progress: Progress) -> Record:
         progress(0, "Reading")
         image = job.read(self.recipe)
-        as_zarr = {"auto": job.is_large, "tiff": False, "zarr": True}[self.recipe.batch.format]
-        outputs = [f"_{kind}.ome.{'zarr' if as_zarr else 'tif'}" for kind in ("labels", "objects")]
-        labels_name, objects_name = (job.name + ending for ending in outputs)
+        outputs = job.outputs(self.recipe)
         share = 0.5 if self.recipe.batch.objects else 1
-        result = self._classes(job, image, labels_name, progress.part(0, share))
+        result = self._classes(job, image, outputs[0], progress.part(0, share))
         classes, objects, measured = _keyed(result.classes, job), None, None
         if self.recipe.batch.objects:
-            objects, measured = self._objects(result, image, objects_name, progress.part(share, 1))
+            objects, measured = self._objects(result, image, outputs[1], progress.part(share, 1))
             classes["n_objects"] = _count_by_frame(measured, result.classes)
         backdrop = self._backdrop(job, result.image) if job.is_large else result.image
-        thumbnail = self.out / thumbnail_path(job.name)
-        write_overlay(
-            thumbnail, backdrop, result.labels, result.model.classes, objects, _THUMBNAIL_SIDE
-        )
-        row = _row(job, result, measured, labels_name)
+        with self.ledger.writing(thumbnail_name(job.name)) as path:
+            write_overlay(
+                path, backdrop, result.labels, result.model.classes, objects, _THUMBNAIL_SIDE
+            )
+        row = _row(job, result, measured, outputs[0])
         classes_csv = as_csv(classes | {"doubtful": row["doubtful"], "error": ""})
-        if measured is None:
-            return self._save(job, row, outputs[:1], classes_csv, "")
-        return self._save(job, row, outputs, classes_csv, as_csv(_keyed(measured, job)))
+        objects_csv = "" if measured is None else as_csv(_keyed(measured, job))
+        return self._save(job, row, outputs, classes_csv, objects_csv)
 
     def _classes(self, job: Job, image: Image, name: str, progress: Progress) -> Segmentation:
         # A lazy image is labelled only as it is written.
@@ -104,11 +101,12 @@ class Processor:
     def _write(self, labels: Any, result: Segmentation, name: str, progress: Progress) -> Any:
         """Save labels and return them: lazy ones from the file, so that they are computed once."""
         grid: dict[str, Any] = {"axes": result.axes, "spacing": result.spacing, "unit": result.unit}
-        path = write_labels(labels, self.out / name, progress=progress, **grid)
+        with self.ledger.writing(name) as path:
+            write_labels(labels, path, progress=progress, **grid)
         array = result.labels if labels is result else labels
         if isinstance(array, np.ndarray):
             return array
-        with ImageFile(path) as file:
+        with ImageFile(self.ledger.out / name) as file:
             stored = file.read(lazy=True)
         same = stored.axes == result.axes
         return stored.data if same else arrange(stored.data, stored.axes, result.axes)
@@ -124,9 +122,14 @@ class Processor:
                     return self.recipe.chosen_channels(replace(coarse, spacing=None))
         return image
 
-    def _save(self, job: Job, row: dict[str, Any], outputs: list[str], *tables: str) -> Record:
-        record = Record(job.name, job.stamp, str(job.path), self.run, row, outputs, *tables)
-        record.save(self.out)
+    def _save(
+        self, job: Job, row: dict[str, Any], outputs: list[str], classes: str, objects: str
+    ) -> Record:
+        endings, source = [name.removeprefix(job.name) for name in outputs], str(job.path)
+        record = Record(
+            job.name, job.stamp, source, self.run, row, endings, classes, objects, job.fingerprints
+        )
+        record.save(self.ledger.out)
         return record
 
 
@@ -152,7 +155,7 @@ def _row(
         **({} if objects is None else {"n_objects": len(objects)}),
         "misfit": round(float(result.misfit), 4),
         "doubtful": bool(result.doubtful),
-        **({"mask": " ".join(mask.path.name for mask in job.masks)} if job.masks else {}),
+        **({"mask": job.mask_names} if job.masks else {}),
         "labels": labels,
         "notes": " ".join([*job.notes, *result.notes]),
         "error": "",

@@ -1,15 +1,17 @@
 """What is kept of each finished image. Writing its record is what makes an image finished."""
 
 import json
-from dataclasses import asdict, dataclass
+import os
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from ..files.atomic import PARTIAL_PREFIX, atomic_write, remove
-from ..files.labels import is_ours
-from .jobs import LABEL_ENDINGS, THUMBNAILS
-
-RECORDS = ".records"
+from ..files.formats import is_zarr
+from ..files.lazy import stamp
+from .fingerprints import fingerprint
+from .jobs import Job, label_names, thumbnail_name
+from .ledger import RECORDS, Ledger
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,8 @@ class Record:
         The endings of its label files.
     classes, objects : str
         Its rows of those tables, as CSV. Kept as text, they are joined with no rounding.
+    fingerprints : list of str, or None
+        The job's. Version 0.1.0 kept none.
     """
 
     name: str
@@ -40,6 +44,7 @@ class Record:
     outputs: list[str]
     classes: str
     objects: str
+    fingerprints: list[str] | None = None
 
     @property
     def failed(self) -> bool:
@@ -52,6 +57,42 @@ class Record:
         return not self.failed and all(
             p.is_dir() or (p.is_file() and p.stat().st_size) for p in paths
         )
+
+    def is_of(self, job: Job) -> bool:
+        """Whether it was made from this very file, which may since have been moved or renamed."""
+        source = Path(self.source)
+        return (
+            bool(job.stamp)
+            and self.stamp[:2] == job.stamp[:2]
+            and (self.fingerprints or job.fingerprints)[:1] == job.fingerprints[:1]
+            and (source == job.path or not os.path.exists(source) or source.samefile(job.path))
+        )
+
+    def answers(self, job: Job) -> bool:
+        """Whether it is what the job would give: neither the file nor its masks have changed."""
+        # The stamp alone does not show a change to a store's chunks.
+        if self.fingerprints is None and is_zarr(job.path):
+            return False
+        return (
+            self.is_of(job)
+            and self.fingerprints in (None, job.fingerprints)
+            and (self.stamp, self.row.get("mask", "")) == (job.stamp, job.mask_names)
+            and all(self.row.get(key) == value for key, value in job.keys.items())
+        )
+
+    def stands(self) -> bool:
+        """Whether its file is still where it was, and unchanged."""
+        source = Path(self.source)
+        now = fingerprint(source)
+        unchanged = bool(now) and (self.fingerprints or [now])[0] == now
+        return unchanged and self.stamp[:2] == stamp(source)[:2]
+
+    def following(self, job: Job, out: Path) -> "Record":
+        """The record of a job that it answers, saved again if the file has moved."""
+        record = replace(self, source=str(job.path), fingerprints=job.fingerprints)
+        if record != self:
+            record.save(out)
+        return record
 
     def save(self, out: Path) -> None:
         """Write the record into the output folder."""
@@ -73,15 +114,8 @@ def load_records(out: Path) -> dict[str, Record]:
     return records
 
 
-def thumbnail_path(name: str) -> Path:
-    """Where an image's thumbnail lies, within the output folder."""
-    return Path(THUMBNAILS, f"{name}.jpg")
-
-
-def discard(out: Path, name: str) -> None:
-    """Delete an image's record and outputs, but never a file that someone else has written."""
-    remove(out / RECORDS / f"{name}.json")
-    remove(out / thumbnail_path(name))
-    for ending in LABEL_ENDINGS:
-        if (path := out / f"{name}{ending}").exists() and is_ours(path):
-            remove(path)
+def discard(ledger: Ledger, name: str) -> None:
+    """Delete an image's record, and those of its outputs that are as the batch wrote them."""
+    remove(ledger.out / RECORDS / f"{name}.json")
+    for output in (thumbnail_name(name), *label_names(name)):
+        ledger.delete(output)

@@ -9,8 +9,8 @@ from ..files.atomic import PathLike, absolute
 from ..model import Model, load_model
 from ..progress import Callback, Progress
 from .execute import connected, execute
-from .folder import OutputFolder, checksum
-from .jobs import Job, find_jobs
+from .folder import OutputFolder
+from .jobs import Job, find_jobs, input_paths
 from .pooling import Pooled, fit_pooled
 from .process import Processor
 from .recipe import Recipe
@@ -36,7 +36,8 @@ def run_batch(
     """Segment every scene of many files, and write labels, tables and a report.
 
     An image that cannot be used gets a row with its error, and the rest go on. A run that was
-    cancelled, killed or stopped by a full disk resumes when it is repeated.
+    cancelled, killed or stopped by a full disk resumes when it is repeated. A run is refused if
+    it would replace a file that no batch wrote, or that has been changed since.
 
     Parameters
     ----------
@@ -74,21 +75,18 @@ def run_batch(
     report = Progress(progress)
     model = _given_model(model, foreground)
     recipe = Recipe.from_keywords(options, model, pattern, masks, channels, axes, spacing)
-    jobs = find_jobs(inputs, recipe, report.part(0, 0.02))
-    folder = OutputFolder(absolute(out))
+    paths = input_paths(inputs)
+    jobs = find_jobs(paths, recipe, report.part(0, 0.02))
+    folder = OutputFolder(absolute(out), jobs)
     with connected(scheduler, workers):
-        recipe = folder.resume(recipe, jobs) or _begin(
-            folder, recipe, jobs, report.part(0.02, 0.08)
-        )
-        todo = folder.pending(recipe, jobs)
-        folder.sweep()
-        process = Processor(recipe, folder.path, checksum(recipe))
+        recipe = folder.resume(recipe) or _begin(folder, recipe, jobs, report.part(0.02, 0.08))
+        todo = folder.pending(recipe, set(paths))
+        folder.ledger.sweep()
+        process = Processor(recipe, folder.ledger, folder.checksum)
         records = execute(process, todo, report.part(0.08, 0.99))
-    folder.sweep()
+    folder.ledger.sweep()
     report(0.99, "Writing the tables")
-    result = summarise(
-        folder.path, recipe, [*folder.records.values(), *records], len(folder.records)
-    )
+    result = summarise(folder, recipe, records)
     report(1, "Done")
     return result
 
@@ -104,7 +102,7 @@ def fit_files(
     """Fit the model that `run_batch` would, given the same keywords."""
     reading = {name: keywords.pop(name, None) for name in ("masks", "channels", "axes", "spacing")}
     recipe, report = Recipe.from_keywords(keywords, **reading), Progress(progress)
-    jobs = find_jobs(inputs, recipe, report.part(0, 0.1))
+    jobs = find_jobs(input_paths(inputs), recipe, report.part(0, 0.1))
     with connected(scheduler, workers):
         return fit_pooled(jobs, recipe, report.part(0.1, 1))
 

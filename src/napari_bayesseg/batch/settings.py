@@ -17,8 +17,8 @@ HELP = {
     "well A01, field 2. A * stands for any text.",
     "masks": "A folder that holds NAME_mask.tif (nonzero where pixels count) or NAME_exclude.tif "
     "(nonzero where they do not) for an image called NAME; or one mask file for every image.",
-    "channels": "The channels to segment, by name or by number from 0. All, unless you choose. "
-    "Objects are measured in every channel.",
+    "channels": "The channels to segment, by name, such as DAPI or 488, or by number from 0. All, "
+    "unless you choose. Objects are measured in every channel.",
     "axes": f"Overrides the axes that the files name. {AXES_HELP}",
     "spacing": "Overrides the files' pixel size: micrometres for each of Z, Y and X that is there.",
     "scheduler": "The address of a dask scheduler, whose workers see the same files and folders.",
@@ -62,7 +62,8 @@ class BatchSettings(Options):
     restart: bool = option(
         False,
         "Start again",
-        "Delete the results that an earlier run left in the output folder, instead of resuming.",
+        "Delete the results that an earlier run left in the output folder, instead of resuming. "
+        "Files that you added or changed are never deleted.",
     )
 
 

@@ -7,13 +7,14 @@ from urllib.parse import quote
 import jinja2
 import pandas as pd
 
-from ..files.atomic import atomic_write
 from ..files.formats import natural_key
 from ..files.writing import write_csv, write_table
 from ..model import Model
-from .folder import CLASSES, IMAGES, OBJECTS, REPORT
+from .folder import CLASSES, IMAGES, OBJECTS, REPORT, OutputFolder
+from .jobs import thumbnail_name
+from .ledger import SET_ASIDE
 from .recipe import Recipe
-from .records import Record, thumbnail_path
+from .records import Record
 
 _COUNTS = ("n_classes", "n_objects")
 
@@ -32,12 +33,15 @@ class BatchResult:
         None if each image was fitted alone.
     n_resumed : int
         How many of the images an earlier run had finished.
+    n_left_out : int
+        How many images of earlier runs have no rows, because their files are gone or have changed.
     """
 
     out: Path
     images: pd.DataFrame
     model: Model | None
     n_resumed: int
+    n_left_out: int
 
     @property
     def classes(self) -> pd.DataFrame:
@@ -66,7 +70,7 @@ class BatchResult:
 
     @property
     def summary(self) -> str:
-        """One sentence for the user."""
+        """A sentence or two for the user."""
         total = len(self.images)
         counts = {
             "done earlier": self.n_resumed,
@@ -75,23 +79,35 @@ class BatchResult:
         }
         details = ", ".join(f"{count} {what}" for what, count in counts.items() if count)
         segmented = f"Segmented {total - self.n_failed} of {total} image{'s' * (total != 1)}"
-        return f"{segmented} ({details})." if details else f"{segmented}."
+        sentences = [f"{segmented} ({details})." if details else f"{segmented}."]
+        if self.n_left_out:
+            sentences.append(f"Left out {self.n_left_out} done earlier, now gone or changed.")
+        if (self.out / SET_ASIDE).is_dir():
+            sentences.append(f"Earlier files that were replaced are in {SET_ASIDE}.")
+        return " ".join(sentences)
 
     def _read(self, name: str) -> pd.DataFrame:
         words = [*self.images.select_dtypes(exclude=["number", "bool"]), "name"]
         return pd.read_csv(self.out / name, converters=dict.fromkeys(words, str))
 
 
-def summarise(out: Path, recipe: Recipe, records: list[Record], n_resumed: int) -> BatchResult:
+def summarise(folder: OutputFolder, recipe: Recipe, new: list[Record]) -> BatchResult:
     """Write the three tables and the report. They do not depend on the order of the work."""
-    records = sorted(records, key=lambda r: (natural_key(Path(r.row["file"])), r.row["scene"]))
-    result = BatchResult(out, _images(records), recipe.model, n_resumed)
-    write_csv([record.classes for record in records], out / CLASSES)
+    records = [*folder.records.values(), *new]
+    records.sort(key=lambda r: (natural_key(Path(r.row["file"])), r.row["scene"]))
+    result = BatchResult(
+        folder.path, _images(records), recipe.model, len(folder.records), folder.n_left_out
+    )
+    with folder.ledger.writing(CLASSES) as path:
+        write_csv([record.classes for record in records], path)
     if recipe.batch.objects:
         tables = [record.objects for record in records if record.objects]
-        write_csv(tables or ["file,scene,frame,label\r\n"], out / OBJECTS)
-    write_table(result.images, out / IMAGES)
-    _write_report(result, recipe, records)
+        with folder.ledger.writing(OBJECTS) as path:
+            write_csv(tables or ["file,scene,frame,label\r\n"], path)
+    with folder.ledger.writing(IMAGES) as path:
+        write_table(result.images, path)
+    with folder.ledger.writing(REPORT) as path:
+        path.write_text(_report(result, recipe, records), encoding="utf-8", errors="replace")
     return result
 
 
@@ -103,19 +119,16 @@ def _images(records: list[Record]) -> pd.DataFrame:
     return table.astype(kinds)
 
 
-def _write_report(result: BatchResult, recipe: Recipe, records: list[Record]) -> None:
+def _report(result: BatchResult, recipe: Recipe, records: list[Record]) -> str:
     environment = jinja2.Environment(loader=jinja2.PackageLoader(__package__, ""), autoescape=True)
     finished = [record for record in records if not record.failed]
     finished.sort(key=lambda r: -(1 + r.row["misfit"]) * r.row["doubtful"])
-    page = environment.get_template(REPORT).render(
+    return environment.get_template(REPORT).render(
         summary=result.summary,
         classes=recipe.model.classes if recipe.model else (),
         settings=recipe.describe(),
         failed=[record.row for record in records if record.failed],
         finished=[
-            (r.row, quote(thumbnail_path(r.name).as_posix(), errors="surrogateescape"))
-            for r in finished
+            (r.row, quote(thumbnail_name(r.name), errors="surrogateescape")) for r in finished
         ],
     )
-    with atomic_write(result.report) as partial:
-        partial.write_text(page, encoding="utf-8", errors="replace")
