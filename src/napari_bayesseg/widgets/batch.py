@@ -111,6 +111,8 @@ class BatchWidget(Panel):
         with self.reporting():
             keywords = self.keywords()
             self.runner.start(lambda progress: run_batch(**keywords, progress=progress), self._show)
+            # The run deletes the tables and the report that are on show.
+            self.result, self._results.visible = None, False
             # Left ticked, it would throw away this run's work if Run were pressed to resume.
             self.batch_settings.set("restart", False)
 

@@ -10,6 +10,7 @@ from ..inputs.placement import label_dims, layer_axes
 from ..progress import Progress
 from ..result import Segmentation
 from ..samples import Sample
+from .changes import Seen
 from .layers import is_input_image, ours, put_all
 from .opening import layer_keywords
 from .outcome import class_table, described, with_coarser_levels
@@ -43,6 +44,8 @@ def add_to_viewer(viewer: Any, result: Segmentation) -> list[Any]:
     given = replace(source, given=Guided(image, result.mask, result.scribbles))
     request = Request(given, result.model.settings)
     outcome, layers = described(request, image, with_coarser_levels(result), (), Progress())
+    outcome.seen = Seen(request.layers)
+    outcome.fitted = replace(outcome.fitted, seen=outcome.seen)
     if outcome.is_quick:
         outcome.classes = class_table(result, Progress())
     if hasattr(viewer, "window"):

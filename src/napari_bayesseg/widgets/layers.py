@@ -2,7 +2,7 @@
 
 import atexit
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 from weakref import WeakKeyDictionary, WeakSet
 
@@ -13,6 +13,7 @@ from napari.settings import get_settings
 from ..errors import InputError
 from ..inputs.image import Image
 from ..inputs.placement import Window, as_labels, as_shown, placement
+from .changes import Version, version
 from .overlays import Overlay
 
 
@@ -33,6 +34,28 @@ class Made:
     shown: Any
     about: Any = None
     painted: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Carry:
+    """Says that new overlays are an edit of earlier ones, whose layers go on with any painting.
+
+    Attributes
+    ----------
+    about : object
+        The `Made.about` of the earlier layers.
+    merged : tuple of int
+        The classes that have become one, under the lowest of their labels.
+    """
+
+    about: Any
+    merged: tuple[int, ...] = ()
+
+    def relabelled(self, labels: Any) -> Any:
+        """Painted classes as they are numbered after the edit."""
+        if not self.merged:
+            return labels
+        return np.where(np.isin(labels, self.merged), min(self.merged), labels)
 
 
 _made: WeakKeyDictionary[Any, Made] = WeakKeyDictionary()
@@ -73,6 +96,41 @@ def labels_of(layer: Any) -> Any:
     return as_labels(layer.data[0] if layer.multiscale else layer.data, _made[layer].image)
 
 
+def painting(layer: Any) -> Version | None:
+    """The version of our layer if the user has changed it. None if not, or if there is no layer."""
+    return version(layer) if layer is not None and is_edited(layer) else None
+
+
+def painted_copy(layer: Any) -> Any:
+    """The labels of our layer, safe from further strokes. None wherever `painting` is."""
+    return labels_of(layer).copy() if layer is not None and is_edited(layer) else None
+
+
+def in_use(viewer: Any, source: Any, group: str, current: Any) -> tuple[Any, Any]:
+    """Of our layers of a group, the one that the user means, and its `about`. Or two Nones.
+
+    A visible one comes first, then the selected one, the one about `current`, and the newest.
+    """
+    active = viewer.layers.selection.active
+    found = ours(viewer, source, [group])
+
+    def rank(pair: tuple[Any, Made]) -> tuple[bool, ...]:
+        layer, record = pair
+        return layer.visible, layer.visible and layer is active, record.about is current
+
+    if not found:
+        return None, None
+    layer, record = max(reversed(found), key=rank)
+    return layer, record.about
+
+
+def kept_note(layer: Any) -> str:
+    """What to say of a painted layer that a new result has taken over from."""
+    return (
+        f"You painted on {layer.name!r}, so it was kept and hidden. To save it, show and select it."
+    )
+
+
 def require_present(viewer: Any, layer: Any) -> None:
     """Refuse to show a result whose image has gone."""
     if layer not in viewer.layers:
@@ -80,7 +138,12 @@ def require_present(viewer: Any, layer: Any) -> None:
 
 
 def put_all(
-    viewer: Any, image: Image, overlays: Sequence[Overlay], groups: Collection[str], about: Any
+    viewer: Any,
+    image: Image,
+    overlays: Sequence[Overlay],
+    groups: Collection[str],
+    about: Any,
+    carry: Carry | None = None,
 ) -> Iterator[None]:
     """Make `overlays` the layers of those groups, yielding after each so the window can draw."""
     keys = {(overlay.group, overlay.key) for overlay in overlays}
@@ -90,7 +153,8 @@ def put_all(
             viewer.layers.remove(layer)
             yield
     for overlay in overlays:
-        put(viewer, image, overlay, about)
+        if carry is None or not _carried(viewer, image, overlay, about, carry):
+            put(viewer, image, overlay, about)
         yield
 
 
@@ -114,9 +178,7 @@ def put(
         _made[layer] = record
         viewer.layers.append(layer)
     else:
-        before = _made.pop(layer)
-        _made[layer] = record
-        _update(layer, before, record, keywords)
+        _update(layer, record, keywords)
     record.shown = layer.data_raw  # napari wraps a pyramid
     if hasattr(levels[0], "dask"):
         _lazy.layers.add(layer)
@@ -139,6 +201,38 @@ def bring_forward(viewer: Any, layers: Sequence[Any]) -> None:
         viewer.layers.move_multiple(related, len(order))
 
 
+def _carried(viewer: Any, image: Image, overlay: Overlay, about: Any, carry: Carry) -> bool:
+    """Bring the earlier layer up to an edit, if there is one with something to keep."""
+    require_present(viewer, image.layer)
+    earlier = [
+        (layer, record)
+        for layer, record in ours(viewer, image.layer, [overlay.group])
+        if record.about is carry.about and record.overlay.key == overlay.key
+    ]
+    if not earlier:
+        return False
+    layer, before = earlier[-1]
+    original, keywords = before.overlay.original, {**placement(image), **overlay.style}
+    if overlay.group in ("labels", "scales") and not carry.merged:
+        overlay = replace(overlay, levels=before.overlay.levels, original=original)
+        _update(layer, replace(before, overlay=overlay, about=about), keywords)
+        return True
+    if original is None or not is_edited(layer) or labels_of(layer).shape != original.shape:
+        return False
+    mine = labels_of(layer)
+    strokes = carry.relabelled(mine) if overlay.group == "labels" else mine
+    labels = np.where(mine != original, strokes, overlay.original)
+    same = np.array_equal(labels, mine)
+    shown = layer.data_raw if same else as_shown(labels, image)
+    overlay = replace(overlay, levels=[mine if same else labels])
+    if not same:
+        # This clears napari's history, in which Undo would bring back classes that are gone.
+        mode, layer.editable = layer.mode, False
+        layer.editable, layer.mode = True, mode
+    _update(layer, Made(image, overlay, shown, about, painted=True), keywords)
+    return True
+
+
 def _updatable(viewer: Any, image: Image, overlay: Overlay) -> Any:
     for layer, record in ours(viewer, image.layer, [overlay.group]):
         if record.overlay.key == overlay.key and not is_edited(layer):
@@ -158,10 +252,12 @@ def _new_layer(record: Made, keywords: dict[str, Any]) -> Any:
     return layer
 
 
-def _update(layer: Any, before: Made, record: Made, keywords: dict[str, Any]) -> None:
+def _update(layer: Any, record: Made, keywords: dict[str, Any]) -> None:
     """Set only what differs, since each change redraws. The user's opacity is left alone."""
-    overlay = record.overlay
-    layer.data = record.shown
+    overlay, before = record.overlay, _made.pop(layer)
+    _made[layer] = record
+    if record.shown is not before.shown:
+        layer.data = record.shown
     for name, value in keywords.items():
         if name in overlay.style:
             differs = name != "opacity" and not _same(before.overlay.style.get(name), value)

@@ -74,12 +74,13 @@ class ModelForm:
     def save(self, path: Any = None) -> None:
         """Save the current model. Without `path`, ask for one."""
         with self._panel.reporting():
-            model = self.current()
-            if self.fitted and (
-                path := path or ask_save_path(self._panel, "model.json", MODEL_FILES)
-            ):
+            self._panel.catch_up()
+            model, fitted = self.current(), self.fitted
+            if path := path or ask_save_path(self._panel, "model.json", MODEL_FILES):
                 model.save(path)
-                self.fitted = replace(self.fitted, path=Path(path).absolute())
+                # A run may have ended, with another model, while the dialog was open.
+                if fitted is not None and fitted is self.fitted:
+                    self.fitted = replace(fitted, path=Path(path).absolute())
                 self._panel.status.say(f"Saved {path}.")
 
     def load(self, path: Any = None) -> None:
@@ -87,7 +88,7 @@ class ModelForm:
         with self._panel.reporting():
             if path := path or ask_open_path(self._panel, MODEL_FILES):
                 model = load_model(path)
-                self._panel.cancel()
+                self._panel.abandon_run()
                 self._settings.value = model.settings
                 self.hold(Fitted(model, model.scores, path=Path(path).absolute()), keep=True)
                 self._panel.status.say(f"Loaded {Path(path).name}. Press Run to apply it.")

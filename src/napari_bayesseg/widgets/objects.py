@@ -1,6 +1,7 @@
 """The Objects widget."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import napari.layers
@@ -11,11 +12,12 @@ from ..inputs.image import AXES_HELP
 from ..inputs.layers import guess_axes
 from ..objects.measure import measure_objects
 from ..objects.settings import ObjectSettings
+from .changes import Seen, Version
 from .code import file_stem
 from .controls import Note, TickList, ask_save_path, button, column, entry, folded, row, stacked
 from .forms import OptionsForm
 from .layer_choice import LayerChoice
-from .layers import is_edited, is_input_image, labels_of, made, ours, put
+from .layers import in_use, is_input_image, kept_note, made, ours, painted_copy, painting, put
 from .objects_job import Found, ObjectRequest, features
 from .overlays import Overlay
 from .panel import Panel
@@ -25,9 +27,12 @@ from .tables import TableView
 from .tabs import CSV_FILES
 from .view import current_frame, look_at
 from .warm_up import warm_up
+from .worker import Work
 
 # A found object is brought to about this many screen pixels across.
 FOUND_SIZE = 90
+_COVERING = ("labels", "foreground", "objects")
+OUTDATED = "The labels or the image have changed since these objects were found. Press Run."
 
 
 class ObjectsWidget(Panel):
@@ -38,7 +43,7 @@ class ObjectsWidget(Panel):
     labels_choice : LayerChoice
     settings : OptionsForm
     found : Found or None
-        ``found.labels`` and ``found.table`` of the last run.
+        ``found.labels`` and ``found.table`` of the objects in use.
     layer : Labels layer or None
         The objects in the viewer.
     """
@@ -47,7 +52,7 @@ class ObjectsWidget(Panel):
         super().__init__(napari_viewer, "Find and measure the objects.")
         self.found: Found | None = None
         self.layer: Any = None
-        self._frame = 0
+        self._frame: int | None = None
         self._watched: Any = None
         self.labels_choice = LayerChoice(
             self, _is_mask, "Labels", "A result of Segment, or any other Labels layer.", False
@@ -56,14 +61,14 @@ class ObjectsWidget(Panel):
         self.axes = entry("Axes", AXES_HELP)
         self.classes = TickList("The classes that objects are made of.")
         self.also = TickList("More layers to measure the objects' intensities in.")
-        self.summary, self.tally = Note(), Note()
+        self.summary, self.tally, self.outdated = Note(), Note(), Note()
         self.settings = OptionsForm(ObjectSettings)
         self.table = TableView("Click a row to go to that object. Click a heading to sort.")
         saving = row(
             button("Save CSV…", "Save this table.", self.save_table),
             button("Save labels…", "Save the objects with their pixel size.", self.save_labels),
         )
-        self._results = stacked(self.tally, self.table, saving)
+        self._results = stacked(self.outdated, self.tally, self.table, saving)
         self._results.visible = False
         self.arrange(
             column(self.labels_choice, self.image, self.axes),
@@ -84,16 +89,34 @@ class ObjectsWidget(Panel):
             raise InputError("There is no Labels layer. Run Segment first.")
         common = (layer, self._source(), self.settings.value)
         also = tuple(self.also.ticked)
+        if record and (new := list(filter(record.about.seen.has_other_pixels, common[1].layers))):
+            raise InputError(f"{new[0].name!r} has changed since Segment ran. Run that again.")
         if record is None or record.overlay.group != "labels":
             return ObjectRequest(*common, also=also)
-        painted = labels_of(layer).copy() if is_edited(layer) else None
         classes = tuple(self.classes.ticked) or None
-        return ObjectRequest(*common, record.about.result, painted, classes, also)
+        return ObjectRequest(*common, record.about.result, painted_copy(layer), classes, also)
 
     def run(self) -> None:
         """Do what the Run button does."""
         with self.reporting():
-            self.runner.start(self.request().run, self._show)
+            request = self.request()
+            seen = Seen([request.layer, *request.source.layers, *request.also])
+            self.runner.start(request.run, partial(self._show, seen))
+
+    def refresh(self) -> None:
+        """Show the table of the objects that are in use, as those objects are now."""
+        record = made(self.labels_choice.value)
+        chosen = self.image.value if record is None else record.image.layer
+        for image in (chosen, self.found and self.found.image.layer):
+            layer, found = in_use(self.viewer, image, "objects", self.found)
+            if found is not None:
+                if found is not self.found:
+                    self._use(layer, found)
+                break
+        if (found := self.found) is not None:
+            self.outdated.say(OUTDATED * bool(found.seen.changed()), problem=True)
+            if (now := painting(self.layer)) != found.measured:
+                self.background.start(self._measuring(found), partial(self._remeasured, found, now))
 
     def find(self, position: int) -> None:
         """Go to the object in this row of the table."""
@@ -108,25 +131,18 @@ class ObjectsWidget(Panel):
 
     def save_table(self, path: Any = None) -> None:
         """Save the table, measured again if the objects were painted on. Asks for `path`."""
-        if self.found is not None:
-            found, painted = self.found, self._painted()
+        if found := self._to_save():
+            table = self._measuring(found)
             path = path or self._ask(found, "objects.csv", CSV_FILES)
-
-            def work(progress: Any) -> None:
-                table = found.table
-                if painted is not None:
-                    table = measure_objects(painted, found.image, progress=progress)
-                write_table(table, path)
-
-            self.save(path, work)
+            self.save(path, lambda progress: write_table(table(progress), path))
 
     def save_labels(self, path: Any = None) -> None:
         """Save the objects, with anything painted on them. Without `path`, ask for one."""
-        if self.found is not None:
-            image, painted = self.found.image, self._painted()
-            labels = self.found.labels if painted is None else painted
-            path = path or self._ask(self.found, "objects.ome.tif", LABEL_FILES)
-            self.save(path, label_writer(labels, image, path))
+        if found := self._to_save():
+            painted = painted_copy(self.layer)
+            path = path or self._ask(found, "objects.ome.tif", LABEL_FILES)
+            labels = found.labels if painted is None else painted
+            self.save(path, label_writer(labels, found.image, path))
 
     def _connect(self) -> None:
         self.labels_choice.changed.connect(self._on_labels)
@@ -143,6 +159,7 @@ class ObjectsWidget(Panel):
             self.labels_choice.value = max(layers, key=lambda x: (bool(made(x)), x in selected))
         self._on_image()
         self._on_labels()
+        self.refresh()
 
     def _source(self) -> Source:
         if (record := made(self.labels_choice.value)) is not None:
@@ -176,6 +193,7 @@ class ObjectsWidget(Panel):
         self.classes.offer(named, self.classes.ticked)
         self._offer_channels()
         self._describe()
+        self.watch.timer.start()
 
     def _offer_channels(self, *_: Any) -> None:
         try:
@@ -200,16 +218,30 @@ class ObjectsWidget(Panel):
         )
         self.summary.say(f"Objects come from {what}. Sizes are in {unit}.")
 
-    def _show(self, outcome: tuple[Found, Overlay]) -> Iterator[None]:
+    def _show(self, seen: Seen, outcome: tuple[Found, Overlay]) -> Iterator[None]:
         found, overlay = outcome
-        self.layer = put(self.viewer, found.image, overlay, found)
-        self.found, self._frame = found, 0
+        found.seen = seen
+        new = put(self.viewer, found.image, overlay, found)
+        self.layer, self.found, self._frame = new, found, 0
         yield
-        for layer, _ in ours(self.viewer, found.image.layer, ["labels", "foreground", "objects"]):
-            layer.visible = layer is self.layer
+        for layer, record in ours(self.viewer, found.image.layer, _COVERING):
+            if layer.visible and record.overlay.group == "objects" and layer is not new:
+                self.status.say(kept_note(layer))
+            layer.visible = layer is new
+        yield
         self._on_slider()
-        yield
-        self.table.load(found.table)
+        self._show_table(found)
+        self.refresh()
+
+    def _use(self, layer: Any, found: Found) -> None:
+        """Put these objects' rows in the table, and in the features of their layer."""
+        same = found is self.found
+        self.layer, self.found, self._frame = layer, found, None
+        self._on_slider()
+        self._show_table(found, same)
+
+    def _show_table(self, found: Found, in_place: bool = False) -> None:
+        (self.table.reload if in_place else self.table.load)(found.table)
         count, frames = len(found.table), "T" in found.image.axes
         words = f"{count:,} object" + "s" * (count != 1) + " over all frames" * frames
         self.tally.say(f"{found.image.name}: {words}.")
@@ -223,8 +255,25 @@ class ObjectsWidget(Panel):
             if frame != self._frame:
                 self._frame, self.layer.features = frame, features(found, frame)
 
-    def _painted(self) -> Any:
-        return labels_of(self.layer).copy() if is_edited(self.layer) else None
+    def _to_save(self) -> Found | None:
+        """The objects in use, unless they are out of date and hold none of the user's work."""
+        self.catch_up()
+        if self.found is not None and self.found.seen.changed() and not painting(self.layer):
+            self.status.say(f"Nothing was saved. {OUTDATED}", problem=True)
+            return None
+        return self.found
+
+    def _measuring(self, found: Found) -> Work:
+        painted, table = painted_copy(self.layer), found.table
+        if painted is None and found.measured is None:
+            return lambda _: table
+        labels = found.labels if painted is None else painted
+        return lambda progress: measure_objects(labels, found.image, progress=progress)
+
+    def _remeasured(self, found: Found, measured: Version | None, table: Any) -> None:
+        found.table, found.measured = table, measured
+        if found is self.found:
+            self._use(self.layer, found)
 
     def _ask(self, found: Found, ending: str, kinds: str) -> Any:
         return ask_save_path(self, f"{file_stem(found.image.layer)}_{ending}", kinds)

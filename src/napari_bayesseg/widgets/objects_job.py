@@ -1,7 +1,7 @@
 """What the Objects widget does on the worker: from a Labels layer to objects and their table."""
 
 import math
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from ..objects.settings import ObjectSettings
 from ..objects.split import label_objects
 from ..progress import Progress
 from ..result import Segmentation
+from .changes import Seen, Version
 from .overlays import Overlay, paintable
 from .request import Source
 
@@ -26,13 +27,23 @@ OPACITY = 0.6
 KEPT_PIXELS = 2**28
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Found:
-    """Objects on the grid of `image`, and their table."""
+    """Objects on the grid of `image`, and their table.
+
+    Attributes
+    ----------
+    seen : Seen
+        The layers that they were made from.
+    measured : Version or None
+        The painting that `table` includes, if any.
+    """
 
     image: Image
     labels: Any
     table: pd.DataFrame
+    seen: Seen = field(default_factory=Seen)
+    measured: Version | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +73,8 @@ class ObjectRequest:
         """Find and measure the objects."""
         image = self._measured_image()
         options = {**asdict(self.settings), "progress": progress.part(0, 0.5)}
-        if self.result is not None and self.painted is None:
+        # The layer may have been given another pixel size since it was segmented.
+        if self.result and self.painted is None and self.result.spacing == image.spacing:
             labels = label_objects(self.result, classes=self.classes, **options)
         else:
             mask, axes = self._mask(image), image.label_axes
@@ -87,9 +99,11 @@ class ObjectRequest:
     def _mask(self, image: Image) -> Any:
         if self.result is None:
             return region_mask(self.layer, image)
-        if self.classes is not None:
-            return np.isin(self.painted, self.classes)
         result = self.result
+        if self.classes is not None:
+            return np.isin(result.labels if self.painted is None else self.painted, self.classes)
+        if self.painted is None:
+            return result.foreground
         # A corrected pixel is foreground if most of its new class is.
         inside = np.bincount(result.labels[result.foreground], minlength=256)
         mostly = np.flatnonzero(2 * inside > np.bincount(result.labels.ravel(), minlength=256))

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import pandas as pd
@@ -12,6 +12,8 @@ from ..inputs.layers import image_from_layer
 from ..model import Model
 from ..progress import Progress
 from ..result import Segmentation
+from .changes import Seen, Version
+from .layers import Carry
 from .overlays import Overlay, overlays
 from .request import Request
 
@@ -33,12 +35,15 @@ class Fitted:
         What fitted it. None if it was loaded.
     path : Path or None
         The file that holds exactly this model.
+    seen : Seen
+        The layers that it was fitted on.
     """
 
     model: Model
     scores: pd.DataFrame
     request: Request | None = None
     path: Path | None = None
+    seen: Seen = field(default_factory=Seen)
 
     @property
     def origin(self) -> str:
@@ -65,6 +70,10 @@ class Outcome:
         None until a large lazy image has been measured.
     extras : set of str
         The layers on request that have been made.
+    seen : Seen
+        The layers that it was made from.
+    measured : Version or None
+        The painting that `classes` includes, if any.
     """
 
     request: Request
@@ -74,6 +83,8 @@ class Outcome:
     extras: set[str]
     classes: pd.DataFrame | None = None
     notes: Sequence[str] = ()
+    seen: Seen = field(default_factory=Seen)
+    measured: Version | None = None
 
     @property
     def result(self) -> Segmentation:
@@ -94,6 +105,20 @@ class Outcome:
     def is_quick(self) -> bool:
         """Whether the class table is worth computing unasked."""
         return not self.is_lazy or math.prod(self.result.labels.shape) <= MEASURED_PIXELS
+
+
+@dataclass(frozen=True, eq=False)
+class Edit:
+    """A change to an outcome's classes, from when it is made until it is on show."""
+
+    model: Model
+    carry: Carry
+
+    @property
+    def moves_foreground(self) -> bool:
+        """Whether objects would come out differently."""
+        before = self.carry.about.result.model
+        return bool(self.carry.merged) or self.model.foreground_labels != before.foreground_labels
 
 
 def segmented(

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from magicgui.widgets import Container
@@ -13,9 +14,11 @@ from qtpy.QtWidgets import QFrame, QMainWindow, QProgressBar, QScrollArea, QSize
 
 from ..errors import InputError
 from ..inputs.layers import unwrapped
+from .changes import LayerWatch
 from .controls import Note, button, row, stacked
 from .estimate import duration
-from .worker import Runner, sentence
+from .saving import SavingRunner
+from .worker import Runner, Work, sentence
 
 # Leaves half of a 1366-pixel screen to the canvas.
 DOCK_WIDTH = 370
@@ -35,12 +38,16 @@ class _Scroller(QScrollArea):
 
 
 class Panel(Container):
-    """A dock widget with one job at a time.
+    """A dock widget with one run at a time, and saves that no run disturbs.
+
+    What it shows follows the layers: see `refresh`.
 
     Attributes
     ----------
-    runner : Runner
-        ``runner.busy`` is True until a run's layers and tables are in place.
+    runner : SavingRunner
+        ``runner.busy`` is True until a run's layers and tables are in place, and files are saved.
+    background : Runner
+        Keeps tables in step with painting, without taking over the buttons.
     status : Note
     """
 
@@ -48,7 +55,8 @@ class Panel(Container):
         super().__init__(labels=False)
         self.margins = (4, 2, 0, 2)
         self.viewer = unwrapped(viewer)
-        self.runner = Runner(self.native)
+        self.runner, self.background = SavingRunner(self.native), Runner(self.native)
+        self.watch = LayerWatch(self.native, self._on_pause)
         self.status = Note()
         self.run_button = button("Run", run_help, self.run)
         self.cancel_button = button("Cancel", "Stop the work that is under way.", self.cancel)
@@ -61,6 +69,10 @@ class Panel(Container):
         self.runner.started.connect(self._on_started)
         self.runner.progressed.connect(self._on_progress)
         self.runner.ended.connect(self._on_ended)
+        self.runner.saved.connect(self._on_saved)
+        self.background.ended.connect(self._say_problem)
+        self.follow(self.viewer.layers.events, self.watch.notice)
+        self.follow(self.viewer.layers.selection.events.active, self.watch.notice)
         self.follow(self.viewer.layers.events.removing, self._ready_canvas)
         self.native_parent_changed.connect(self._on_parent_changed)
 
@@ -71,6 +83,19 @@ class Panel(Container):
     def cancel(self) -> None:
         """Do what the Cancel button does."""
         self.runner.cancel()
+
+    def refresh(self) -> None:
+        """Bring what is shown up to date with the layers, whatever has been done to them."""
+
+    def catch_up(self) -> None:
+        """Make the layers and the tables agree now. Call it before taking anything from them."""
+        self.runner.finish_showing()
+        self.refresh()
+
+    def abandon_run(self) -> None:
+        """Stop the run that is under way, but no save."""
+        self.runner.finish_showing()
+        self.runner.stop("Cancelled.")
 
     def run_controls(self, *beside: Any) -> Container:
         """Run and Cancel, over the progress bar and the status line."""
@@ -97,16 +122,24 @@ class Panel(Container):
         except (InputError, OSError) as error:
             self.status.say(sentence(error), problem=True)
 
-    def save(self, path: Any, write: Callable[[Any], object]) -> None:
-        """Call ``write(progress)`` on the worker, unless the user gave no path."""
-        if path is not None and not self.is_busy():
-            self.runner.start(write, lambda _: self.status.say(f"Saved {path}."))
+    def save(self, path: Any, write: Work, then: Callable[[Any], None] | None = None) -> None:
+        """Call ``write(progress)`` on a thread, unless the user gave no path.
+
+        The user goes on working, so `write` must hold a copy of whatever can be painted on.
+        """
+        if path is not None:
+            self.runner.save(Path(path), write, then)
+            self.status.say(f"Saving {path}…")
+            if not self.runner.running:
+                self._began = time.monotonic()
+                self._on_progress(0, "Saving")
+            self._show_busy()
 
     def is_busy(self) -> bool:
-        """Whether a job is under way; if so, tell the user to wait."""
-        if self.runner.busy:
+        """Whether a run is under way; if so, tell the user to wait."""
+        if self.runner.running:
             self.status.say("Wait for the run to end, or cancel it first.", problem=True)
-        return self.runner.busy
+        return self.runner.running
 
     def follow(self, event: Any, method: Callable[..., None]) -> None:
         """Call `method` on one of napari's events, for as long as the widget is open."""
@@ -119,8 +152,10 @@ class Panel(Container):
         self._followed[:] = [pair for pair in self._followed if pair != (event, method)]
 
     def shut_down(self) -> None:
-        """Stop all work, because the widget has been closed."""
+        """Stop all work but the saves, because the widget has been closed."""
         self.runner.stop("Cancelled.")
+        self.background.stop("")
+        self.watch.timer.stop()
         _disconnect(self._followed)
 
     def _ready_canvas(self, _: Any) -> None:
@@ -144,7 +179,7 @@ class Panel(Container):
         self._began = time.monotonic()
         self.status.say("")
         self._on_progress(0, "Starting")
-        self._set_busy(True)
+        self._show_busy()
 
     def _on_progress(self, fraction: float, stage: str) -> None:
         elapsed = time.monotonic() - self._began
@@ -154,13 +189,26 @@ class Panel(Container):
         self._bar.setValue(round(100 * fraction))
 
     def _on_ended(self, problem: str) -> None:
-        self._set_busy(False)
+        self._show_busy()
+        self._say_problem(problem)
+        self.watch.timer.start()
+
+    def _on_saved(self, text: str, problem: bool) -> None:
+        self._show_busy()
+        self.status.say(text, problem)
+
+    def _on_pause(self) -> None:
+        if not self.runner.showing:
+            self.refresh()
+
+    def _say_problem(self, problem: str) -> None:
         if problem:
             self.status.say(problem, problem=not problem.startswith("Cancelled"))
 
-    def _set_busy(self, busy: bool) -> None:
-        self.run_button.enabled, self.cancel_button.enabled = not busy, busy
-        self._bar.setVisible(busy)
+    def _show_busy(self) -> None:
+        self.run_button.enabled = not self.runner.running
+        self.cancel_button.enabled = self.runner.busy
+        self._bar.setVisible(self.runner.busy)
 
 
 def _disconnect(followed: list[tuple[Any, Any]], *_: object) -> None:

@@ -21,7 +21,8 @@ from ..inputs.placement import Window
 from ..model import Model
 from ..progress import Progress
 from ..result import Segmentation
-from .layers import ours, put
+from .changes import Seen
+from .layers import is_edited, ours, put
 from .overlays import Overlay, class_style
 from .request import Guided, Request
 from .view import visible_window
@@ -90,6 +91,7 @@ class Preview(QObject):
         self._layer: Any = None
         self._hidden: list[Any] = []
         self._watched: list[Any] = []
+        self._seen = Seen()
         self.runner = Runner(self)
         self.runner.ended.connect(self._on_ended)
         self._timer = QTimer(self)
@@ -110,6 +112,11 @@ class Preview(QObject):
         """Note that the controls, a region or the scribbles have changed."""
         self._stale = True
 
+    def recheck(self) -> None:
+        """Start again if a layer has changed with no event, as it does on Undo."""
+        if self._seen.changed():
+            self.invalidate()
+
     def _watch(self) -> None:
         try:
             if self._stale:
@@ -125,6 +132,7 @@ class Preview(QObject):
     def _begin(self, request: Request) -> None:
         self._labeller = Labeller(request)
         self._watched = [*request.source.layers, *request.source.guides]
+        self._seen = Seen(self._watched)
         for event in self._events():
             event.connect(self.invalidate)
 
@@ -137,7 +145,7 @@ class Preview(QObject):
         self.runner.stop("")
         for event in self._events():
             event.disconnect(self.invalidate)
-        self._labeller, self._view, self._watched = None, None, []
+        self._labeller, self._view, self._watched, self._seen = None, None, [], Seen()
 
     def _follow_view(self, labeller: Labeller) -> None:
         source = labeller.request.source
@@ -173,7 +181,7 @@ class Preview(QObject):
             self.said.emit(problem, True)
 
     def _remove_layer(self) -> None:
-        if self._layer is not None and self._layer in self._viewer.layers:
+        if self._layer in list(self._viewer.layers) and not is_edited(self._layer):
             self._viewer.layers.remove(self._layer)
         for layer in self._hidden:
             layer.visible = True

@@ -104,9 +104,10 @@ class Source:
         scribbles = None if self.scribbles is None else region_labels(self.scribbles, image)
         if isinstance(scribbles, np.ndarray) and not scribbles.any():
             scribbles = None
-        return Guided(image, self._mask(image), scribbles)
+        return Guided(image, self.mask(image), scribbles)
 
-    def _mask(self, image: Image) -> Any:
+    def mask(self, image: Image) -> Any:
+        """The pixels that Include and Exclude let through, or None if there are neither."""
         mask = None
         if self.include is not None:
             mask = region_mask(self.include, image, through=self.through)
@@ -140,6 +141,11 @@ class Request:
     model: Model | None = None
     fit_on: Sequence[Source] = ()
     fit_frame: int | None = None
+
+    @property
+    def layers(self) -> list[Any]:
+        """Every layer that the result depends on."""
+        return [x for source in (self.source, *self.fit_on) for x in source.layers + source.guides]
 
     def segment(self, guided: Guided, progress: Progress) -> Segmentation:
         """The result. `guided` is what ``source.read()`` gave."""

@@ -140,6 +140,20 @@ class TableView(QTableView):
             longest = max([str(name), *map(_text, values)], key=len)
             self.setColumnWidth(position, measure(longest) + CELL_PADDING)
 
+    def reload(self, table: pd.DataFrame) -> None:
+        """Show new values for the same columns, sorted and scrolled as before."""
+        bar: Any = self.verticalScrollBar()
+        column, order = self._headings.sortIndicatorSection(), self._headings.sortIndicatorOrder()
+        position = bar.value()
+        self.load(table)
+        self.sortByColumn(column, order)
+        bar.setValue(position)
+
+    @property
+    def is_editing(self) -> bool:
+        """Whether the user is typing in a cell, which `load` would throw away."""
+        return self.state() == QAbstractItemView.State.EditingState
+
     def selected(self) -> list[int]:
         """The selected rows."""
         return sorted({int(self._model.order[index.row()]) for index in self.selectedIndexes()})

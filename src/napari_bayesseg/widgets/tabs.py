@@ -52,8 +52,9 @@ class ScoreTab:
 
     def save(self, path: Any = None) -> None:
         """Save the table. Without `path`, ask for one."""
-        path = path or ask_save_path(self._panel, f"{self._name}_scores.csv", CSV_FILES)
+        self._panel.catch_up()
         table = self.table.table
+        path = path or ask_save_path(self._panel, f"{self._name}_scores.csv", CSV_FILES)
         self._panel.save(path, lambda _: write_table(table, path))
 
     def _on_pick(self, position: int) -> None:
@@ -64,8 +65,8 @@ class ScoreTab:
 class ClassTab:
     """The class table, in which classes are also edited."""
 
-    edited = Signal(object)
-    """Carries the edited model."""
+    edited = Signal(object, tuple)
+    """Carries the edited model, and the labels that were merged."""
 
     def __init__(self, panel: Panel, measure: Callable[[], None], save: Callable[[], None]) -> None:
         self._panel = panel
@@ -77,10 +78,11 @@ class ClassTab:
             editable=("name", "object", "total"),
         )
         self.table.edited.connect(self._on_edit)
+        self._merge = button(
+            "Merge", "Join the selected rows into one class. Ctrl-click to select.", self.merge
+        )
         buttons = row(
-            button(
-                "Merge", "Join the selected rows into one class. Ctrl-click to select.", self.merge
-            ),
+            self._merge,
             button("Measure", "Measure the whole image, with anything you painted.", measure),
             button("Save CSV…", "Save this table.", save),
         )
@@ -100,26 +102,31 @@ class ClassTab:
             table.insert(after, "fraction", table.pop("fraction"))
         self.table.load(table, class_colours(model))
 
+    def allow_edits(self, allowed: bool) -> None:
+        """Enable or grey out the table and Merge."""
+        self.table.setEnabled(allowed)
+        self._merge.enabled = allowed
+
     def merge(self) -> None:
         """Merge the selected classes."""
         with self._panel.reporting():
             labels = sorted(set(self.table.table["label"].iloc[self.table.selected()].tolist()))
             if len(labels) < 2:
                 raise InputError("Merging needs two or more classes. Ctrl-click their rows first.")
-            self.edited.emit(self._model.merge(labels))
+            self.edited.emit(self._model.merge(labels), tuple(labels))
 
     def _on_edit(self, position: int, column: str, value: Any) -> None:
         model, label = self._model, int(self.table.table["label"].iloc[position])
         every = {info.label for info in model.classes}
         with self._panel.reporting():
             if column == "name":
-                self.edited.emit(model.rename(label, value))
+                self.edited.emit(model.rename(label, value), ())
             elif column == "object":
                 labels = set(model.foreground_labels or ()) ^ {label}
-                self.edited.emit(model.with_foreground(sorted(labels) or None))
+                self.edited.emit(model.with_foreground(sorted(labels) or None), ())
             else:
                 labels = set(model.denominator_labels or every) ^ {label}
-                self.edited.emit(model.with_denominator(sorted(labels) or None))
+                self.edited.emit(model.with_denominator(sorted(labels) or None), ())
 
 
 class HistogramTab:

@@ -99,9 +99,13 @@ class Job(threading.Thread):
                 if not self.cancelled:
                     self.errors.append(error)
 
+    def is_wanted(self) -> bool:
+        """Whether the work should go on."""
+        return not self.cancelled and threading.main_thread().is_alive()
+
     def _note(self, fraction: float, stage: str) -> bool:
         self.report = (fraction, stage)
-        return not self.cancelled and threading.main_thread().is_alive()
+        return self.is_wanted()
 
 
 class Runner(QObject):
@@ -124,14 +128,28 @@ class Runner(QObject):
         self.destroyed.connect(partial(_abandon, self._jobs, self._held))
 
     @property
-    def busy(self) -> bool:
+    def running(self) -> bool:
         """Whether an outcome is still awaited or being shown."""
         return self._steps is not None
 
-    def start(self, work: Work, show: Show) -> None:
-        """Start `work`, in place of any that is under way. It must not touch the widgets."""
+    @property
+    def busy(self) -> bool:
+        """Whether anything is left to wait for."""
+        return self.running
+
+    @property
+    def showing(self) -> bool:
+        """Whether an outcome is half shown."""
+        return self._showing
+
+    def finish_showing(self) -> None:
+        """Show the rest of a half-shown outcome now."""
         while self._showing and not getattr(self._steps, "gi_running", False):
             self._step()
+
+    def start(self, work: Work, show: Show) -> None:
+        """Start `work`, in place of any that is under way. It must not touch the widgets."""
+        self.finish_showing()
         _abandon(self._jobs, self._held)
         self._held.enter_context(_courtesy.held())
         job = Job(work, after=self._jobs.pop() if self._jobs else None)
@@ -148,7 +166,7 @@ class Runner(QObject):
 
     def stop(self, reason: str) -> None:
         """Drop the job, even if its outcome is being shown."""
-        if self.busy:
+        if self.running:
             self._timer.stop()
             self._steps, self._showing = None, False
             _abandon(self._jobs, self._held)
