@@ -75,7 +75,7 @@ class Auto(Method):
             ),
         )
         refinement.run(STEPS, progress.part(0.6, 1))
-        pixels = sum(np.count_nonzero(window.interior) for window in windows) * features.step**2
+        pixels = sum(int(window.interior.sum()) for window in windows) * features.step**2
         return Fit(refinement.finish(), planes, refinement.labels, scores, pixels, features)
 
     def margin(self, mixture: Mixture, settings: Settings, frame: Frame) -> Shape:
