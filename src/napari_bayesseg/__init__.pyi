@@ -15,6 +15,7 @@ from .model import load_model as load_model
 from .objects.measure import measure_objects as measure_objects
 from .objects.split import label_objects as label_objects
 from .result import Segmentation as Segmentation
+from .segmentation import Teacher as Teacher
 from .segmentation import fit as fit
 from .segmentation import segment as segment
 from .widgets.console import add_to_viewer as add_to_viewer

@@ -9,7 +9,7 @@ from .methods import METHODS
 from .methods.base import Features, Method
 from .methods.mixture import Mixture
 from .methods.roles import Role
-from .preprocessing.preprocessor import Preprocessor
+from .preprocessing.preprocessor import Matrix, Preprocessor
 from .settings import MAX_LABEL, Settings
 
 
@@ -31,6 +31,7 @@ class Classifier:
 
     `spacing` is the relative voxel size of the fit, used for images that bring none. If the fit
     saw bright objects on a ground, `ground` is its level, to which that of other frames is moved.
+    If it was taught, `exposure` holds the quantiles (plane, n) that other frames are matched to.
     """
 
     settings: Settings
@@ -40,6 +41,7 @@ class Classifier:
     populations: tuple[Population, ...]
     spacing: tuple[float, float, float]
     ground: tuple[float, ...] | None = None
+    exposure: Matrix | None = None
 
     def __post_init__(self) -> None:
         n_planes = len(self.preprocessor.matrix)
@@ -52,6 +54,10 @@ class Classifier:
         levels = [p.level for p in self.populations] + [self.ground] * (self.ground is not None)
         if any(len(level or ()) != n_planes for level in levels):
             raise ValueError("a level does not match the channels")
+        if self.exposure and not (
+            np.shape(self.exposure)[0] == n_planes and np.shape(self.exposure)[1] > 1
+        ):
+            raise ValueError("the exposure does not match the channels")
         if not all(1e-3 <= step <= 1e3 for step in self.spacing):
             raise ValueError("the spacing is out of range")
 

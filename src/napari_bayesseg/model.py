@@ -17,6 +17,9 @@ from .migration import from_version_1
 from .progress import Callback, Progress
 from .result import Segmentation
 from .settings import Settings
+from .tiling.sampling import require_channels
+from .training.correcting import corrected
+from .training.reading import scribbled_frames
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -176,6 +179,27 @@ class Model:
         model = self if follow_intensity is None else self.with_follow_intensity(follow_intensity)
         source = Source.of(image, axes, spacing, level, mask, scribbles).snapshot()
         return Segmentation.of(model, source, Progress(progress))
+
+    def corrected(
+        self,
+        image: Any,
+        *,
+        scribbles: Any,
+        axes: str | None = None,
+        spacing: Any = None,
+        mask: Any = None,
+        level: int = 0,
+    ) -> "Model":
+        """This model, mended where strokes contradict it, and in the places that look like those.
+
+        Classes keep their numbers, names and colours, and a new number adds a class.
+        """
+        source = Source.of(image, axes, spacing, level, mask, scribbles)
+        require_channels(source, self.n_channels)
+        classifier = corrected(self.classifier, scribbled_frames([source]), naming=False)
+        known = {info.label: info for info in self.classes}
+        classes = (known.get(label) or ClassInfo.default(label) for label in classifier.labels)
+        return replace(self, classes=tuple(classes), classifier=classifier)
 
     def rename(self, label: int, name: str) -> "Model":
         """Give a class a name."""

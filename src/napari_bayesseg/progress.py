@@ -1,7 +1,8 @@
 """One callback that both reports progress and cancels."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from .errors import Cancelled, InputError
 
@@ -27,6 +28,16 @@ class Progress:
     def __call__(self, fraction: float, stage: str) -> None:
         if self.callback is not None and self.callback(self._at(fraction), stage) is False:
             raise Cancelled("The run was cancelled.")
+
+    def map(self, job: Callable[[Any], Any], items: Sequence[Any], stage: str) -> list[Any]:
+        """The job's outcome for each item, on the thread pool, with progress after each."""
+        from .engine.threads import thread_map
+
+        found = []
+        for outcome in thread_map(job, items):
+            found.append(outcome)
+            self(len(found) / len(items), stage)
+        return found
 
     def part(self, start: float, stop: float) -> "Progress":
         """The stretch between two fractions of this one."""

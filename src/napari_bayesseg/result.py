@@ -11,13 +11,12 @@ from .errors import InputError
 from .inputs.convert import is_lazy
 from .inputs.image import Image
 from .inputs.source import Source
-from .preprocessing.preprocessor import is_grey
 from .progress import Callback, Progress
 from .tiling import quality
 from .tiling.correction import Correction
 from .tiling.prediction import Predictor
 from .tiling.running import LABELS, Output, Run
-from .tiling.sampling import spread_boxes
+from .tiling.sampling import require_channels
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -50,13 +49,7 @@ class Segmentation:
         corrections: dict[int, Correction] | None = None,
     ) -> "Segmentation":
         """Label an image. `corrections` holds those of any frames that are known already."""
-        needed, grey = model.n_channels, model.n_channels == 1 and source.rgb
-        first = source.frame(0)
-        if source.n_channels != needed and not (grey and is_grey(first.read(spread_boxes(first)))):
-            raise InputError(
-                f"The model was fitted on {needed} channel{'s' * (needed > 1)}, but the image has "
-                f"{source.n_channels}. Check `axes`, choose the same channels, or fit a new model."
-            )
+        require_channels(source, model.n_channels)
         run = Run(model.classifier, source, corrections or {})
         return cls(model, run.array(LABELS, progress), run)
 

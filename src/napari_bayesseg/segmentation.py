@@ -1,17 +1,25 @@
 """`fit` and `segment`: the one entrance for scripts, widgets and batches."""
 
+import math
+from dataclasses import replace
 from typing import Any
 
 from .classifier import Classifier
+from .engine.threads import without_blas_threads
 from .errors import InputError
 from .inputs.source import Source
+from .methods import METHODS
 from .methods.base import Fit
 from .model import ClassInfo, Model, Score
 from .progress import Callback, Progress
 from .result import Segmentation
-from .settings import Settings
+from .settings import MAX_CLASSES, Settings
 from .tiling.correction import Correction
-from .training import train
+from .tiling.sampling import drawn_numbers
+from .training.correcting import corrected
+from .training.finding import find_classes
+from .training.reading import read, scribbled_frames, spread_frames
+from .training.teaching import Lesson
 
 
 def segment(
@@ -39,6 +47,7 @@ def segment(
         True where pixels count. It has the labels' shape, or that of one frame or plane.
     scribbles : array or Labels layer, optional
         Class numbers, 0 where unknown. Scribbled pixels keep their class and their number.
+        If `n_classes` is the count of numbers drawn, the strokes teach the classes.
     level : int
         The level of a multiscale layer; 0 is the finest.
     progress : callable, optional
@@ -85,6 +94,41 @@ def fit(
     return _fit(sources, chosen, Progress(progress))[0]
 
 
+class Teacher:
+    """One image that is taught again and again. Its filters are kept between the strokes.
+
+    The arguments are those of `segment`.
+    """
+
+    def __init__(
+        self,
+        image: Any,
+        *,
+        axes: str | None = None,
+        spacing: Any = None,
+        mask: Any = None,
+        level: int = 0,
+    ) -> None:
+        self._source = Source.of(image, axes, spacing, level, mask).snapshot()
+        self._lessons: dict[tuple, Lesson] = {}
+
+    def segment(
+        self, scribbles: Any, progress: Callback | None = None, **settings: Any
+    ) -> Segmentation:
+        """The image in the classes that are drawn: two numbers or more, with 0 elsewhere."""
+        drawn = Source.of(self._source.image, scribbles=scribbles).copied_overlays()
+        source = replace(self._source, overlays=self._source.overlays | drawn)
+        if len(numbers := _numbers([source], MAX_CLASSES)) < 2:
+            raise InputError(
+                f"The strokes hold {len(numbers)} of the two or more numbers that teaching needs. "
+                "Draw on each class with a number of its own."
+            )
+        chosen = Settings.from_keywords(settings | {"n_classes": len(numbers)})
+        report = Progress(progress)
+        model, corrections = _fit([source], chosen, report.part(0, 0.5), self._lessons)
+        return Segmentation.of(model, source, report.part(0.5, 1), corrections)
+
+
 def _each(given: Any, name: str, images: Any) -> list[Any]:
     if not isinstance(given, list | tuple):
         return [given] * len(images)
@@ -96,24 +140,67 @@ def _each(given: Any, name: str, images: Any) -> list[Any]:
     return list(given)
 
 
+@without_blas_threads()
 def _fit(
-    sources: list[Source], settings: Settings, progress: Progress
+    sources: list[Source],
+    settings: Settings,
+    progress: Progress,
+    lessons: dict[tuple, Lesson] | None = None,
 ) -> tuple[Model, dict[int, Correction]]:
+    """The model, and what is known of a lone frame. `lessons` keeps the last one between calls."""
     progress(0, "Reading a sample")
-    classifier, found, corrections = train(sources, settings, progress)
+    rgbs, marked = [source.rgb for source in sources], scribbled_frames(sources)
+    numbers, found = _numbers(sources, settings.n_classes or MAX_CLASSES), None
+    if 1 < len(numbers) == settings.n_classes and METHODS[settings.method].teachable:
+        frames = [frame for frame in marked if drawn_numbers(frame)]
+        key = (settings.colour, settings.shading, *(frame.index for frame in frames))
+        lessons = {} if lessons is None else lessons
+        if key not in lessons:
+            lessons.clear()
+            lessons[key] = Lesson(frames, rgbs, settings, progress.part(0, 0.3))
+        classifier, correction = lessons[key].teach(
+            frames, numbers, settings, progress.part(0.3, 1)
+        )
+    else:
+        frames = spread_frames(sources)
+        preprocessor, readings = read(frames, rgbs, settings, progress.part(0, 0.2))
+        correction, wanted = readings[0].correction, settings
+        while True:
+            classifier, found = find_classes(readings, preprocessor, wanted, progress.part(0.2, 1))
+            classifier = corrected(classifier, marked, naming=True) if numbers else classifier
+            if len(classifier.labels) <= (settings.n_classes or math.inf) or wanted.n_classes == 1:
+                break
+            # The strokes have added a class, so one that was found makes way.
+            wanted, progress = (
+                replace(wanted, n_classes=(wanted.n_classes or 2) - 1),
+                progress.part(1, 1),
+            )
+        classifier = replace(classifier, settings=settings)
     classes = tuple(ClassInfo.default(label) for label in classifier.labels)
-    scores = _scores(found, classifier)
-    model = Model(classes, None, None, _notes(classifier, sources[0]), classifier, scores)
-    return model, corrections
+    notes, scores = _notes(classifier, sources[0]), _scores(found, classifier)
+    alone = len(sources) == sources[0].n_frames == 1 and not settings.follow_intensity
+    return Model(classes, None, None, notes, classifier, scores), {0: correction} if alone else {}
 
 
-def _scores(found: Fit, classifier: Classifier) -> tuple[Score, ...]:
-    count, table = len(classifier.labels), found.scores
-    reasons = {
-        min(table, key=table.__getitem__, default=count): f"lowest {classifier.method.score}"
-    }
-    if classifier.settings.n_classes or count not in reasons:
-        reasons[count] = "the count was given" if classifier.settings.n_classes else "the scribbles"
+def _numbers(sources: list[Source], most: int) -> list[int]:
+    """The numbers that are drawn, if they are not too many."""
+    numbers = sorted({n for frame in scribbled_frames(sources) for n in drawn_numbers(frame)})
+    if len(numbers) > most:
+        raise InputError(
+            f"The scribbles name {len(numbers)} classes, and at most {most} are allowed. Raise "
+            "`n_classes`, or use fewer labels: they name classes, not objects."
+        )
+    return numbers
+
+
+def _scores(found: Fit | None, classifier: Classifier) -> tuple[Score, ...]:
+    count, settings = len(classifier.labels), classifier.settings
+    if found is None:
+        return (Score(count, None, 0, True, "the strokes"),)
+    table = found.scores
+    reasons = {min(table, key=table.__getitem__): f"lowest {classifier.method.score}"}
+    if settings.n_classes or count not in reasons:
+        reasons[count] = "the count was given" if settings.n_classes else "the strokes"
     return tuple(
         Score(n, table.get(n), found.pixels, n == count, reasons.get(n, ""))
         for n in sorted({*table, count})

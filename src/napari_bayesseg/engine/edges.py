@@ -7,7 +7,7 @@ from .jit import inline, kernel
 
 f32 = np.float32
 # A blurred edge lies half way up. Cells are brighter in the middle, so a little less is taken.
-EDGE_LEVEL = 0.45
+EDGE_LEVEL = 0.49
 RAMP = 0.25  # of an edge's height: within this of its level, a pixel still counts as a blend
 
 

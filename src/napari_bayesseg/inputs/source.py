@@ -64,12 +64,16 @@ class Source:
 
         The caller may refill a buffer, or paint on. Large pixels are not copied, but watched.
         """
-        overlays = {name: _copied(array, math.inf) for name, array in self.overlays.items()}
+        overlays = self.copied_overlays()
         data = _copied(self.image.data, _MOST_COPIED)
         watched = data is self.image.data and not self.lazy
         return Source(
             replace(self.image, data=data), overlays, self._checksum() if watched else None
         )
+
+    def copied_overlays(self) -> dict[str, Any]:
+        """The overlays as they are now."""
+        return {name: _copied(array, math.inf) for name, array in self.overlays.items()}
 
     def require_unchanged(self) -> None:
         """Refuse to go on if a watched image has been overwritten."""

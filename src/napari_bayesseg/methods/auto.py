@@ -36,7 +36,7 @@ _LONE = 0.01  # of a drawing's pixels, at the most, differ from all of their nei
 class Auto(Method):
     """For microscope images. docs/methods.md follows its steps."""
 
-    corrects = True
+    corrects = teachable = True
     rgb_colours = ("raw", "density")
 
     def fit(self, sample: Sample, settings: Settings, progress: Progress) -> Fit:
@@ -76,7 +76,7 @@ class Auto(Method):
         )
         refinement.run(STEPS, progress.part(0.6, 1))
         pixels = sum(int(window.interior.sum()) for window in windows) * features.step**2
-        return Fit(refinement.finish(), planes, refinement.labels, scores, pixels, features)
+        return Fit(refinement.finish(), refinement.labels, scores, pixels, features)
 
     def margin(self, mixture: Mixture, settings: Settings, frame: Frame) -> Shape:
         """That of the messages, or of a block's neighbours."""
@@ -101,6 +101,7 @@ def _observe(
 ) -> tuple[Features, list[Places], counting.Observations, list[np.ndarray]]:
     """The features, the sample in their terms, some of its places, and where those lie."""
     planes, spacing = [window.planes for window in sample.windows], sample.spacing
+    shares = [window.weight for window in sample.windows]
     features: Features | None = None
     floor, coherence, extent = sample.floor * 1e-3, math.log(2), 1.0
     if _is_drawing(sample):
@@ -108,7 +109,9 @@ def _observe(
     elif settings.features != "intensity":
         features = texture.fit(planes, sample.origin, spacing, settings.features == "texture")
     if features is None:
-        features, floor, contrast = intensity.fit(planes, sample.origin, sample.rising, spacing)
+        features, floor, contrast = intensity.fit(
+            planes, shares, sample.origin, sample.rising, spacing
+        )
         coherence, extent = contrast.coherence, (2 * features.sigma) ** 2
     chosen = features
     windows = list(thread_map(lambda part: chosen.places(part, spacing), planes))
@@ -117,7 +120,7 @@ def _observe(
             texture.class_floor(features, windows),
             (features.window / features.step) ** 2,
         )
-    index, weights = _spread(windows)
+    index, weights = _spread(windows, shares)
     values = np.hstack([_at(window.smooth, at) for window, at in zip(windows, index, strict=True)])
     seen = counting.Observations(values, weights / extent, floor, coherence)
     return features, windows, seen, index
@@ -134,7 +137,7 @@ def _is_drawing(sample: Sample) -> bool:
     return lone <= _LONE * np.count_nonzero(known != np.median(known))
 
 
-def _spread(windows: Sequence[Places]) -> tuple[list[np.ndarray], np.ndarray]:
+def _spread(windows: Sequence[Places], shares: list[float]) -> tuple[list[np.ndarray], np.ndarray]:
     """The flat indices of some interior places in each window, and how many each stands for."""
     index = [np.flatnonzero(window.interior) for window in windows]
     values = np.hstack([_at(window.smooth, at) for window, at in zip(windows, index, strict=True)])
@@ -144,6 +147,7 @@ def _spread(windows: Sequence[Places]) -> tuple[list[np.ndarray], np.ndarray]:
     weights = np.zeros(len(far))
     for stratum in map(np.flatnonzero, (far, ~far)):
         weights[stratum[thin(len(stratum), PLACES)]] = max(len(stratum) / PLACES, 1)
+    weights *= np.repeat(shares, list(map(len, index)))
     taken = np.split(weights > 0, np.cumsum([len(at) for at in index[:-1]], dtype=int))
     return [at[some] for at, some in zip(index, taken, strict=True)], weights[weights > 0]
 

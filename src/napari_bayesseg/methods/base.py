@@ -11,6 +11,7 @@ from ..engine.grid import Box, Shape
 from ..inputs.frame import Frame
 from ..preprocessing.colour import Colour
 from ..preprocessing.features import RawFeatures
+from ..preprocessing.filter_bank import TaughtFeatures
 from ..preprocessing.intensity import IntensityFeatures
 from ..preprocessing.texture import TextureFeatures
 from ..progress import Progress
@@ -18,7 +19,7 @@ from ..settings import Settings
 from .mixture import Mixture
 from .sample import Sample
 
-Features = RawFeatures | IntensityFeatures | TextureFeatures
+Features = RawFeatures | IntensityFeatures | TextureFeatures | TaughtFeatures
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,13 +29,11 @@ class Fit:
     Attributes
     ----------
     mixture : Mixture
-    planes : the sample's features, stacked
-    labels : the class of each of their pixels
+    labels : the classes of the stacked sample, on the features' grid
     scores : H_s or MDL by count, taken over `pixels` pixels
     """
 
     mixture: Mixture
-    planes: np.ndarray
     labels: np.ndarray
     scores: dict[int, float]
     pixels: int
@@ -50,6 +49,8 @@ class Method(ABC):
     """The default colour space of RGB that is mostly dark, and of RGB that is mostly lit."""
     corrects: ClassVar[bool] = False
     """Whether it allows for padding, noise, uneven light and rare classes. The papers do not."""
+    teachable: ClassVar[bool] = False
+    """Whether strokes on every class take the place of its fit."""
 
     @abstractmethod
     def fit(self, sample: Sample, settings: Settings, progress: Progress) -> Fit:

@@ -17,7 +17,8 @@ from ..engine.moments import as_matrices, from_matrices, point_moments
 from ..engine.partition import Partition
 from .descent import PARAMETER_COST
 
-LABEL_COST = 1.1  # times the labels' entropy: at 1, an even spread of values would be a tie
+LABEL_COST = 1.2  # times the labels' entropy: at 1, an even spread of values would be a tie
+CLASS_COST = 0.01  # nats for each place: a class of a few places would be a tie
 POOLING = 0.6  # how far each covariance is drawn to their mean, so a wide class takes no halo
 START = 12  # Gaussians
 STEPS = 5
@@ -68,6 +69,12 @@ def score_counts(seen: Observations, most: int) -> tuple[dict[int, Row], np.ndar
         best = np.argmin(joined - costs[first] - costs[second])
         labels = np.where(partition.labels == second[best], first[best], partition.labels)
         partition = _descend(units, labels)
+
+
+def clusters(seen: Observations, count: int) -> np.ndarray:
+    """Each place's cluster, of at most `count`."""
+    units = _units(seen)
+    return _descend(units, _split(seen.values, units, count)).labels.astype(int)
 
 
 def class_gaussians(seen: Observations, labels: np.ndarray, start: np.ndarray) -> np.ndarray:
@@ -124,7 +131,8 @@ def _class_costs(moments: np.ndarray, total: float) -> np.ndarray:
 
 def _priors(seen: Observations, count: int) -> float:
     parameters = count * (len(seen.floor) + 1) * PARAMETER_COST / 2
-    return parameters - (count > 1) * seen.weights.sum() * min(seen.coherence, math.log(2))
+    shared = (count > 1) * min(seen.coherence, math.log(2))
+    return parameters + seen.weights.sum() * (CLASS_COST * count - shared)
 
 
 def _split(values: np.ndarray, units: np.ndarray, count: int) -> np.ndarray:

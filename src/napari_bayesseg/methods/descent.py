@@ -47,7 +47,7 @@ class Descent(Method):
     def fit(self, sample: Sample, settings: Settings, progress: Progress) -> Fit:
         """The classes of the lowest H_s."""
         surfaces = {"constant": sample.planes}
-        if settings.surface != "constant" and sample.known is None:
+        if settings.surface != "constant":
             n_terms = 7 if len(sample.planes[0]) > 1 else 3
             facets = [with_terms(w.planes, w.place, n_terms) for w in sample.windows]
             surfaces = {"facet": stack(facets)} | (surfaces if settings.surface == "auto" else {})
@@ -69,7 +69,7 @@ class Descent(Method):
         progress(0.8, "Refining the boundaries")
         table = {count: entry[0] for count, entry in best.items()}
         gaussians, labels = _refine(sample, planes, gaussians, settings)
-        return Fit(Mixture.of(gaussians), planes, labels, table, int(units[0].sum()))
+        return Fit(Mixture.of(gaussians), labels, table, int(units[0].sum()))
 
     def margin(self, mixture: Mixture, settings: Settings, frame: Frame) -> Shape:
         """Two of the coarsest blocks, which is as far as a boundary and the vote reach."""

@@ -98,7 +98,7 @@ class Mdl(Method):
         gaussians = found[min(table, key=table.__getitem__)]
         labels = cheapest(pixel_costs(sample.planes, weighted(gaussians)))
         mixed = Mixture.of(gaussians, weights=gaussians.proportions)
-        return Fit(mixed, sample.planes, labels, table, points.size)
+        return Fit(mixed, labels, table, points.size)
 
 
 def mixture(points: Points, moments: np.ndarray, floor: np.ndarray) -> Fitted:

@@ -17,11 +17,14 @@ _GAP = 32  # windows start on multiples of the largest block
 
 
 class Window(NamedTuple):
-    """Evenly lit planes (plane, z, y, x), their scribbles or None, and where they lie."""
+    """Evenly lit planes (plane, z, y, x) and where they lie.
+
+    A window that was drawn evenly stands for `weight` times its own pixels.
+    """
 
     planes: np.ndarray
-    known: np.ndarray | None
     place: Place
+    weight: float = 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,17 +51,6 @@ class Sample:
     def planes(self) -> np.ndarray:
         """All windows in one array: see `stack`."""
         return stack([window.planes for window in self.windows])
-
-    @cached_property
-    def known(self) -> list[np.ndarray] | None:
-        """Each window's scribbles on the pixels that count, or None if there are none."""
-        if all(window.known is None for window in self.windows):
-            return None
-        found = [
-            ~np.isnan(w.planes[-1]) * (np.uint8(0) if w.known is None else w.known)
-            for w in self.windows
-        ]
-        return found if any(map(np.any, found)) else None
 
     @cached_property
     def n_distinct(self) -> int:

@@ -8,8 +8,6 @@ from ..engine.costs import DEEPEST, cheapest
 from ..engine.gaussians import Gaussians
 from ..engine.moments import class_moments
 from ..engine.sample import thin
-from ..errors import InputError
-from ..settings import MAX_CLASSES
 from .mixture import Mixture
 
 _STRAYED = 0.25  # of a number's pixels: fewer in one class are a stroke that crossed an edge
@@ -27,15 +25,8 @@ def pin(costs: np.ndarray, known: np.ndarray, labels: np.ndarray) -> None:
     costs[:, where] = np.where(allowed.any(0), held, costs[:, where])
 
 
-def drawn_numbers(known: np.ndarray, most: int | None) -> list[int]:
-    """The numbers that are scribbled, if they are not too many."""
-    numbers = np.flatnonzero(np.bincount(known.ravel())[1:]) + 1
-    if len(numbers) > (most or MAX_CLASSES):
-        raise InputError(
-            f"The scribbles name {len(numbers)} classes, and at most {most or MAX_CLASSES} are "
-            "allowed. Raise `n_classes`, or use fewer labels: they name classes, not objects."
-        )
-    return numbers.tolist()
+def _numbers(known: np.ndarray) -> list[int]:
+    return (np.flatnonzero(np.bincount(known.ravel())[1:]) + 1).tolist()
 
 
 def name_classes(
@@ -46,7 +37,7 @@ def name_classes(
     One number that a class already has is a correction. Otherwise each number goes to the class
     that its strokes look like, and the other classes take the free numbers, in their order.
     """
-    numbers = drawn_numbers(known, None)
+    numbers = _numbers(known)
     if len(numbers) == 1 and numbers[0] in labels:
         return labels
     named = [0] * len(labels)
@@ -70,7 +61,7 @@ def correct(
     overrules adds none, and changes only its own pixels.
     """
     labels = list(labels)
-    for number in drawn_numbers(known, None):
+    for number in _numbers(known):
         covered = np.bincount(found[known == number], minlength=len(labels))
         for k in np.flatnonzero(covered >= min(_STRAYED * covered.sum(), covered.max())).tolist():
             if labels[k] == number:

@@ -6,12 +6,15 @@ import numpy as np
 
 Colour = Literal["raw", "luv", "density"]
 _DARKEST = 1 / 256  # of white: darker pixels have no measurable optical density
+_OVER = 1.25  # resampling and added noise take some pixels past white
 _WHITES = (1, 255, 1023, 4095, 16383, 65535)
 
 
 def white_level(brightest: float) -> float:
     """The value of full light: the top of the usual range that holds the brightest pixel."""
-    white = next((level for level in _WHITES if level / 256 < brightest <= level), brightest)
+    white = next(
+        (level for level in _WHITES if level / 256 < brightest <= _OVER * level), brightest
+    )
     return float(white) if white > 0 else 1.0
 
 

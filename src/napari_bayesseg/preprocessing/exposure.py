@@ -3,6 +3,8 @@
 import numpy as np
 
 _GAINS = np.geomspace(1 / 16, 16, 81)
+_QUANTILES = 64
+MATCH_COST, GAIN_COST = 0.05, 0.6  # nats a block that a match must save: in all, for each e-fold
 _POINTS = 192
 _GAIN_PRIOR = 0.02  # nats a block for each e-fold of gain: with no evidence, the gain stays at 1
 _APART = 6  # deviations: a nearer class would gain from the mere tail of the noise
@@ -21,6 +23,34 @@ def match(
         return np.array([np.ones(len(blocks)), np.zeros(len(blocks))])
     pairs = zip(np.sort(blocks).astype(float), means.T, strict=True)
     return np.array([_channel(*pair, proportions, (2 * deviation) ** 2) for pair in pairs]).T
+
+
+def quantiles(blocks: np.ndarray) -> np.ndarray:
+    """The histogram of each channel of some blocks (channel, n), as evenly spaced quantiles."""
+    if not blocks.size:
+        return np.zeros((len(blocks), _QUANTILES))
+    ranks = (np.arange(_QUANTILES) + 0.5) * blocks.shape[1] / _QUANTILES
+    return np.sort(blocks)[:, ranks.astype(int)].astype(float)
+
+
+def match_histogram(blocks: np.ndarray, reference: np.ndarray) -> np.ndarray | None:
+    """The gain and offset that give blocks the mean and spread of `reference`, if that is wiser.
+
+    It is for another exposure or a paler stain, after which the histogram has the shape that it
+    had. A field that only holds other shares of the same classes is likelier as it is.
+    """
+    seen = quantiles(blocks)
+    gain = (seen.std(1) + 1e-6) / (reference.std(1) + 1e-6)
+    offset = seen.mean(1) - gain * reference.mean(1)
+    width = 0.15 * reference.std(1)[:, None, None] + 1e-6
+
+    def cost(values: np.ndarray) -> float:
+        distances = (values[:, :, None] - reference[:, None]) / width
+        return float(-np.log(np.mean((1 + distances**2 / 4) ** -2.5, axis=2)).mean())
+
+    matched = cost((seen - offset[:, None]) / gain[:, None]) + np.log(gain).mean()
+    doubt = MATCH_COST + GAIN_COST * np.abs(np.log(gain)).mean()
+    return np.array([gain, offset]) if matched + doubt < cost(seen) else None
 
 
 def _channel(

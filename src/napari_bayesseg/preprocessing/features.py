@@ -23,11 +23,9 @@ class Places(NamedTuple):
     interior: np.ndarray
 
 
-@dataclass(frozen=True)
-class RawFeatures:
-    """The planes themselves, as in the papers. Other features build on this interface."""
+class FeatureSet:
+    """What all features offer. Unless a kind says otherwise, they are the planes themselves."""
 
-    kind: Literal["raw"] = "raw"
     name: ClassVar[str] = "intensity"
 
     @property
@@ -43,10 +41,22 @@ class RawFeatures:
         """How many pixels along z, y and x a feature depends on, each way."""
         return np.zeros(3)
 
+    def energies(self, means: np.ndarray) -> np.ndarray | None:
+        """How rough each of these means (class, feature) is, if the features tell."""
+        return None
+
     def transform(self, planes: np.ndarray, spacing: Spacing) -> np.ndarray:
         """The features (feature, z, y, x). The planes may be overwritten."""
         return planes
 
     def places(self, planes: np.ndarray, spacing: Spacing) -> Places:
         """The features of a window of a sample."""
-        return Places(planes, planes, ~np.isnan(planes[-1]))
+        found = self.transform(planes, spacing)
+        return Places(found, found, ~np.isnan(found[-1]))
+
+
+@dataclass(frozen=True)
+class RawFeatures(FeatureSet):
+    """The planes themselves, as in the papers."""
+
+    kind: Literal["raw"] = "raw"

@@ -50,11 +50,12 @@ class Overview(NamedTuple):
 
 
 def overview_block(shape: tuple[int, ...], spacing: Spacing) -> Block:
-    """The block of a frame's `Overview`. Thick slices stay apart."""
+    """The block of a frame's `Overview`. Thick slices stay apart, as do those of a thin frame."""
     block = block_shape(4, spacing, shape[0])
     if math.prod(shape) > _MOST_BLOCKS * math.prod(block):
-        return block_shape(8, spacing, shape[0])
-    return block
+        block = block_shape(8, spacing, shape[0])
+    z, y, x = (size if n >= 4 * size else 1 for size, n in zip(block, shape, strict=True))
+    return z, y, x
 
 
 @dataclass(frozen=True, eq=False)

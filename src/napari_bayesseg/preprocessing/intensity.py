@@ -7,7 +7,7 @@ Objects of one kind differ by a factor, not by an amount, so distance from the g
 
 import math
 from dataclasses import dataclass
-from typing import ClassVar, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from ..engine.edges import compress, sharpen, slopes
 from ..engine.filters import TRUNCATE, blur, blur_each, despike, dilate, erode, interpolate, shrink
 from ..engine.sample import quantile, thin, weighted_median
 from ..engine.threads import thread_map
-from .features import Places
+from .features import FeatureSet, Places
 from .flat_field import CALM
 
 f32 = np.float32
@@ -29,7 +29,7 @@ WIDEST = 60.0
 LEVEL_BLUR, LEVEL_REACH, LEVEL_FADE = 0.17, 0.6, 0.25
 EDGE_WIDTHS = 3.0  # a slope that takes longer to join the two levels belongs to no edge
 LEAST_SLOPE = 2.0  # on gentler slopes a rim lies within the noise, and the pixels place it best
-AREA_POWER, HEIGHT_POWER, CLIPPED, FAINT = 0.2, 0.4, 0.05, 0.5
+AREA_POWER, HEIGHT_POWER, CLIPPED, FAINT = 0.2, 0.55, 0.05, 0.5
 KNEE, KNEE_NOISES = 0.35, 4.0  # the scale is linear up to this share of the contrast, or this level
 INTERIOR = 0.4  # of the steepest slope nearby
 WHITE = 1.3  # times the slopes of white noise: steeper insides are the specimen's own texture
@@ -40,7 +40,7 @@ _POINTS = 2**15
 
 
 @dataclass(frozen=True)
-class IntensityFeatures:
+class IntensityFeatures(FeatureSet):
     """The planes less their `origin`, smoothed, sharpened, and compressed past `knee`.
 
     Attributes
@@ -58,8 +58,6 @@ class IntensityFeatures:
     width: float
     knee: float | None
     kind: Literal["intensity"] = "intensity"
-    name: ClassVar[str] = "intensity"
-    step: ClassVar[int] = 1
 
     def __post_init__(self) -> None:
         if not (0 <= self.sigma <= 10 and 0 <= self.softening <= 1 and 0 <= self.width <= WIDEST):
@@ -146,13 +144,17 @@ def smoothed(planes: np.ndarray, sigma: float, spacing: Spacing) -> np.ndarray:
 
 
 def fit(
-    windows: list[np.ndarray], origin: np.ndarray, rising: float, spacing: Spacing
+    windows: list[np.ndarray],
+    weights: list[float],
+    origin: np.ndarray,
+    rising: float,
+    spacing: Spacing,
 ) -> tuple[IntensityFeatures, np.ndarray, Contrast]:
     """The features that suit these planes, the least variance of a class in each, and why."""
-    found = _contrast(windows, origin, LEAST_SIGMA, spacing)
+    found = _contrast(windows, weights, origin, LEAST_SIGMA, spacing)
     sigma = min(max(SIGMA_NOISE / found.height, SIGMA_WIDTH * found.width), MOST_SIGMA)
     if sigma > LEAST_SIGMA:
-        found = _contrast(windows, origin, sigma, spacing)
+        found = _contrast(windows, weights, origin, sigma, spacing)
     knee = max(KNEE * found.height / max(1 + 1.2 * min(rising, 0), 0.1), KNEE_NOISES)
     width = found.width if found.height / found.width > LEAST_SLOPE / 3 else 0.0
     softening = SOFTENING * found.texture
@@ -163,7 +165,11 @@ def fit(
 
 
 def _contrast(
-    windows: list[np.ndarray], origin: np.ndarray, sigma: float, spacing: Spacing
+    windows: list[np.ndarray],
+    weights: list[float],
+    origin: np.ndarray,
+    sigma: float,
+    spacing: Spacing,
 ) -> Contrast:
     in_plane = (1e9, *spacing[1:])
 
@@ -181,10 +187,13 @@ def _contrast(
         height, grain, change = np.linalg.norm(vectors, axis=1)
         return np.array([slope[index], height, grain, np.where(inside, change, np.nan)])
 
-    slope, height, grain, change = np.hstack(list(thread_map(measure, windows)))
+    parts = list(thread_map(measure, windows))
+    slope, height, grain, change = np.hstack(parts)
+    weight = np.repeat(weights, [part.shape[1] for part in parts])
     gain = _noise_gain(sigma, spacing, windows[0].shape[1] > 1)
     calm = max(quantile(slope, CALM), CALM * gain)
-    top = _typical_height(height[(grain > CLIPPED) | (height < height.max() / 2)])
+    unclipped = (grain > CLIPPED) | (height < height.max() / 2)
+    top = _typical_height(height[unclipped], weight[unclipped])
     middle = (height > top / 3) & (height < 2 * top / 3)
     steep = weighted_median(slope[middle], slope[middle]) or top
     tops = np.flatnonzero(height > top / 3)
@@ -202,20 +211,22 @@ def _contrast(
 INSIDE = 0.5
 
 
-def _typical_height(heights: np.ndarray) -> float:
+def _typical_height(heights: np.ndarray, weights: np.ndarray) -> float:
     """The median of the heights above the level at which their area is steadiest.
 
     Clutter thins out as the level rises, while objects keep their area up to their own height.
     Of two such plateaus, the larger and the higher counts for more.
     """
-    if not (ground := quantile(heights, 0.5) or heights.mean() if len(heights) else 0):
+    if not (ground := weighted_median(heights, weights) or heights.mean() if len(heights) else 0):
         return 1.0
     bins = (4 * np.log2(np.maximum(heights / ground, 0.5)) + 4).astype(int)  # quarter octaves
-    areas = np.bincount(bins, minlength=bins.max() + 8)[::-1].cumsum()[::-1]
+    areas = np.bincount(bins, weights, bins.max() + 8)[::-1].cumsum()[::-1]
     level = np.arange(4, max(bins.max(), 4) + 1)
     loss = np.log((areas[level - 2] + 5) / (areas[level + 2] + 1)) + 0.02
     worth = (areas[level] + 1) ** AREA_POWER * 2 ** (HEIGHT_POWER * level / 4)
-    return quantile(heights[bins >= level[np.argmin(loss / worth)]], 0.5) or float(ground)
+    return weighted_median(heights, weights * (bins >= level[np.argmin(loss / worth)])) or float(
+        ground
+    )
 
 
 def _noise_gain(sigma: float, spacing: Spacing, deep: bool) -> float:

@@ -15,7 +15,7 @@ from ..engine.edges import slopes
 from ..engine.filters import TRUNCATE, blur, blur_each, shrink
 from ..engine.sample import quantile, thin, usable_pixels
 from ..engine.threads import thread_map
-from .features import Places
+from .features import FeatureSet, Places
 
 f32 = np.float32
 OCTAVES = (1, 2, 4, 8)  # deviations in pixels of the Gaussians whose differences are the detail
@@ -31,7 +31,7 @@ LEAST_EVIDENCE = 0.04
 
 
 @dataclass(frozen=True)
-class TextureFeatures:
+class TextureFeatures(FeatureSet):
     """Features of the detail in one weighted sum of the planes, and the planes' local means.
 
     Attributes
@@ -68,6 +68,10 @@ class TextureFeatures:
         """How many pixels along z, y and x a feature depends on, each way."""
         detail = np.array([0, 1, 1]) * (OCTAVES[len(self.faint) - 1] + self.step)
         return TRUNCATE * (self.window + detail) / np.array(spacing)
+
+    def energies(self, means: np.ndarray) -> np.ndarray:
+        """How rough each of these means (class, feature) is."""
+        return means[:, : len(self.faint)].sum(1)
 
     def transform(self, planes: np.ndarray, spacing: Spacing) -> np.ndarray:
         """The features (feature, z, y, x) on their grid, the energies first."""

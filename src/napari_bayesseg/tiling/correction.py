@@ -32,11 +32,13 @@ class Correction:
     field : FlatField or None
     response : (2, plane), or None
         Gain and offset with which the frame shows the model's classes.
+    features : the whole frame's, if a fit has worked them out already
     """
 
     fill: np.ndarray | None = None
     field: FlatField | None = None
     response: np.ndarray | None = None
+    features: np.ndarray | None = None
 
     @property
     def uneven(self) -> bool:
@@ -60,6 +62,10 @@ class Correction:
         levels, shares = classifier.levels, classifier.mixture.shares
         return replace(self, response=exposure.match(light.blocks, light.deviation, levels, shares))
 
+    def exposed(self, light: Estimate, reference: np.ndarray) -> "Correction":
+        """This correction, with any change of exposure or stain that the frame's histogram shows."""
+        return replace(self, response=exposure.match_histogram(light.blocks, reference))
+
     def grounded(self, ground: np.ndarray, preprocessor: Preprocessor) -> "Correction":
         """This correction, with the frame's ground moved to `ground` if objects rise from it."""
         if self.field is None or not rises(self.field, preprocessor):
@@ -78,10 +84,12 @@ def estimate(frame: Frame, classifier: Classifier, evenly_lit: bool = False) -> 
     settings, corrects = classifier.settings, classifier.method.corrects
     frame = unpadded(frame) if corrects else frame
     uneven = corrects and settings.shading and not evenly_lit
-    if not (uneven or settings.follow_intensity or classifier.ground):
+    if not (uneven or settings.follow_intensity or classifier.ground or classifier.exposure):
         return Correction(frame.fill)
     light = flat_field.estimate(overview(frame, classifier.preprocessor), uneven)
     found = Correction(frame.fill, light.field)
+    if classifier.exposure:
+        return found.exposed(light, np.array(classifier.exposure))
     if settings.follow_intensity:
         return found.following(light, classifier)
     # A frame may be so full of one class, such as cytoplasm, that the others rise from that.
@@ -111,7 +119,7 @@ def overview(frame: Frame, preprocessor: Preprocessor) -> Overview:
     for box, part in zip(slabs, thread_map(means, slabs), strict=True):
         sides = zip(first_block(box), part.shape[1:], strict=True)
         whole[:, *(slice(start, start + n) for start, n in sides)] = part
-    return Overview([(whole, (0, 0, 0))] * (whole.size > 0), block, frame.shape, frame.spacing)
+    return Overview([(whole, (0, 0, 0))], block, frame.shape, frame.spacing)
 
 
 def unpadded(frame: Frame) -> Frame:

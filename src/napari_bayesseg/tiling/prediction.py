@@ -15,6 +15,7 @@ from ..inputs.frame import Frame, Patch, as_labels
 from ..methods.descent import label_scales
 from ..methods.mixture import with_terms
 from ..methods.scribbles import pin
+from ..methods.taught import spread_strokes
 from .correction import Correction
 
 _CELL = 8  # pixels along y and x: no feature has a coarser grid
@@ -106,6 +107,8 @@ class Predictor:
     def features(self, patch: Patch) -> np.ndarray:
         """What the mixture describes, on the features' own grid."""
         model = self.classifier
+        if self.correction.features is not None:
+            return self.correction.features[:, *patch.box]
         planes = self.correction.planes(model.preprocessor, patch)
         planes = model.features.transform(planes, self.frame.spacing)
         return with_terms(planes, patch.place, model.mixture.n_terms)
@@ -122,6 +125,9 @@ class Predictor:
         if step > 1 and patch.valid is not None:
             costs[:, ~patch.valid] = np.nan
         if patch.known is not None:
+            if model.mixture.reach:
+                reach = model.mixture.reach / np.array(frame.spacing) * (0.25, 1, 1)
+                spread_strokes(costs, planes, patch.known, model.lookup[: len(costs)], reach)
             pin(costs, patch.known, model.lookup[: len(costs)])
         return patch, within(box, outer), costs
 

@@ -1,13 +1,18 @@
 """Which parts of a frame a fit looks at. However large the frame, they are bounded."""
 
+import itertools
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
 from ..engine.grid import Box, Shape, box_at, chunk_shape, divide, fitted_size, spread
 from ..engine.sample import thin
-from ..inputs.frame import Frame
+from ..errors import InputError
+from ..inputs.frame import Frame, as_labels
+from ..inputs.source import Source
 from ..preprocessing.flat_field import Estimate, Overview
+from ..preprocessing.preprocessor import is_grey
 
 _PLANE_WINDOW, _VOLUME_WINDOW = (1, 192, 192), (16, 64, 64)
 WINDOWS = 12  # of one frame; a frame that is no larger than they would be is taken whole
@@ -27,6 +32,18 @@ def spread_boxes(frame: Frame, count: int = WINDOWS) -> list[Box]:
         return [frame.box]
     boxes = spread(frame.shape, size, count)
     return masked_boxes(frame, [boxes[i] for i in thin(len(boxes), count)])
+
+
+def require_channels(source: Source, needed: int) -> None:
+    """Refuse an image with other channels than a model's. A grey one may be saved as RGB."""
+    first, may_be_grey = source.frame(0), needed == 1 and source.rgb
+    if source.n_channels != needed and not (
+        may_be_grey and is_grey(first.read(spread_boxes(first)))
+    ):
+        raise InputError(
+            f"The model was fitted on {needed} channel{'s' * (needed > 1)}, but the image has "
+            f"{source.n_channels}. Check `axes`, choose the same channels, or fit a new model."
+        )
 
 
 def varied_boxes(overview: Overview, light: Estimate, taken: list[Box], count: int) -> list[Box]:
@@ -72,40 +89,46 @@ def masked_boxes(frame: Frame, boxes: list[Box]) -> list[Box]:
     if "mask" not in frame.arrays:
         return boxes
     size = window_shape(frame.shape)
-    inside = np.argwhere(_occupied(frame, "mask", size))
+    inside = [slot for slot, _ in _occupied(frame, "mask")]
     if len(inside) > math.prod(-(-n // s) for n, s in zip(frame.shape, size, strict=True)) / 2:
         return boxes
-    slots = inside[thin(len(inside), len(boxes))].tolist()
+    slots = [inside[i] for i in thin(len(inside), len(boxes))]
     return [box_at(slot, size, frame.shape) for slot in slots] or boxes[:1]
 
 
+def drawn_numbers(frame: Frame) -> list[int]:
+    """The numbers that are scribbled in the frame."""
+    return sorted(_scribbled_slots(frame))
+
+
 def scribbled_boxes(frame: Frame) -> list[Box]:
-    """Some windows for each label that is scribbled in the frame."""
-    if "scribbles" not in frame.arrays:
-        return []
+    """Some windows for each number that is scribbled in the frame."""
+    size, found = window_shape(frame.shape), set()
+    for slots in _scribbled_slots(frame).values():
+        found |= {slots[i] for i in thin(len(slots), _SCRIBBLED_WINDOWS)}
+    return [box_at(slot, size, frame.shape) for slot in sorted(found)]
+
+
+def _scribbled_slots(frame: Frame) -> dict[int, list[Shape]]:
+    """For each number, the places in the grid of windows that hold it."""
+    found: dict[int, list[Shape]] = {}
+    for slot, values in _occupied(frame, "scribbles") if "scribbles" in frame.arrays else ():
+        for number in np.flatnonzero(np.bincount(as_labels(values[values != 0], "`scribbles`"))):
+            found.setdefault(int(number), []).append(slot)
+    return found
+
+
+def _occupied(frame: Frame, name: str) -> Iterator[tuple[Shape, np.ndarray]]:
+    """Each place in the grid of windows where an overlay is not all 0, and its values there."""
     size = window_shape(frame.shape)
-    found: dict[Shape, None] = {}
-    for reduce in (np.maximum, np.minimum):  # two labels may share every window
-        marks = _occupied(frame, "scribbles", size, reduce)
-        for label in np.unique(marks[marks > 0]):
-            slots = np.argwhere(marks == label)
-            found |= dict.fromkeys(map(tuple, slots[thin(len(slots), _SCRIBBLED_WINDOWS)].tolist()))
-    return [box_at(slot, size, frame.shape) for slot in found]
-
-
-def _occupied(frame: Frame, name: str, size: Shape, reduce: np.ufunc = np.maximum) -> np.ndarray:
-    """For each tile of a grid, the largest or least nonzero value of an overlay, or 0."""
     slab = tuple(
         max(1, 2 * n // s) * s for n, s in zip(chunk_shape(frame.shape), size, strict=True)
     )
-    out = np.zeros([-(-n // s) for n, s in zip(frame.shape, size, strict=True)])
     for box in divide(frame.box, slab):
         values = np.ma.filled(frame.arrays[name].read(frame.index, [box])[0][0], 0)
-        if values.any():
-            if reduce is np.minimum:
-                values = np.where(values > 0, values, np.inf)
-            for axis in (2, 1, 0):
-                values = reduce.reduceat(values, np.arange(0, values.shape[axis], size[axis]), axis)
-            at = (slice(b.start // s, -(-b.stop // s)) for b, s in zip(box, size, strict=True))
-            out[tuple(at)] = np.where(values < np.inf, values, 0)
-    return out
+        for start in (
+            itertools.product(*map(range, (0, 0, 0), values.shape, size)) if values.any() else ()
+        ):
+            if (part := values[tuple(map(slice, start, np.add(start, size)))]).any():
+                corner = np.add(start, [side.start for side in box])
+                yield tuple((corner // size).tolist()), part

@@ -1,0 +1,152 @@
+"""Many filters at many scales, and the few combinations of them that strokes have chosen.
+
+The bank holds what the automatic features do, brightness and texture, and adds ridges and
+openings for thin things. A combination of filters is linear, so the coarse ones are combined on
+their own grids, and only the result is enlarged. None depends on how the specimen is turned.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar, Literal, NamedTuple
+
+import numpy as np
+
+from ..engine.blocks import Spacing
+from ..engine.costs import mix
+from ..engine.derivatives import derivatives
+from ..engine.filters import TRUNCATE, blur, blur_each, dilate, erode, interpolate, shrink
+from .features import FeatureSet
+from .preprocessor import Matrix
+
+f32 = np.float32
+STEPS = (1, 2, 4, 8)  # of the grids that filters are kept on
+_FINE = 0.8  # the least blur, in pixels
+_FAINT = 0.02  # of the image's deviation, over the scale: less detail counts as none
+
+
+class Responses(NamedTuple):
+    """For each of `STEPS`, the filters (filter, z, y, x) on that grid; and each filter's scale."""
+
+    grids: list[np.ndarray]
+    scales: np.ndarray
+
+    def at(self, index: tuple[np.ndarray, ...]) -> np.ndarray:
+        """All filters (filter, pixel) at these pixels, each from its nearest cell."""
+        z, y, x = index
+        pairs = zip(self.grids, STEPS, strict=True)
+        return np.vstack([grid[:, z, y // step, x // step] for grid, step in pairs])
+
+    def combined(self, weights: np.ndarray) -> np.ndarray:
+        """Combinations of the filters, at every pixel. The last column of `weights` is added."""
+        columns = np.split(weights, np.cumsum([len(grid) for grid in self.grids]), axis=1)
+        total = None
+        for grid, some in zip(self.grids[::-1], columns[-2::-1], strict=True):
+            part = mix(grid, some)
+            if total is None:
+                part += columns[-1].astype(f32)[..., None, None]
+            else:
+                part += interpolate(total, (1, 2, 2), part.shape[1:])
+            total = part
+        assert total is not None
+        return total
+
+
+def margin(spacing: Spacing) -> np.ndarray:
+    """How many pixels along z, y and x the filters depend on, each way."""
+    return TRUNCATE * np.array([4, 29, 29]) / spacing
+
+
+def _along_z(sigma: float) -> float:
+    """Wide windows stay thin, or a stack's tiles would be mostly margin."""
+    return min(sigma, 2) * (sigma < 6)
+
+
+def respond(planes: np.ndarray, grey: np.ndarray, spacing: Spacing) -> Responses:
+    """Filter planes of deviation about 1. Shape and texture are read from the sum ``grey @ planes``.
+
+    Excluded pixels are NaN in the finest filters, and are filled in for the rest.
+    """
+    found: dict[int, list[tuple[np.ndarray, float]]] = {step: [] for step in STEPS}
+    excluded = np.isnan(planes[-1])
+
+    def sigmas(sigma: float, step: int) -> np.ndarray:
+        return np.divide((_along_z(sigma), sigma / step, sigma / step), spacing)
+
+    def keep(parts: np.ndarray, scale: float, step: int) -> None:
+        found[step].append((parts, scale))
+
+    fine = blur_each(planes, sigmas(_FINE, 1))
+    keep(fine, _FINE, 1)
+    if excluded.any():
+        near = np.nan_to_num(blur_each(planes, sigmas(4, 1), fill=True))
+        planes, fine = np.where(excluded, near, planes), np.where(excluded, near, fine)
+    for sigma, step in ((2, 2), (5, 4), (12, 8)):
+        keep(blur_each(shrink(fine, step), sigmas(sigma, step)), sigma, step)
+
+    level, before, step = mix(planes, grey[None])[0], 0.0, 1
+    for sigma in (1, 2, 4, 8):
+        if sigma > 2:
+            level, step = shrink(level, 2), 2 * step
+        previous, level = level, blur(level, sigmas((sigma**2 - before**2) ** 0.5, step))
+        before, faint = sigma, f32(_FAINT / sigma)
+        shape, products = derivatives(level, previous, faint * step)
+        keep(shape, sigma, step)
+        # Energy, the balance of ridges and valleys, and alignment, over ever wider windows.
+        grid = step
+        for window, coarse in ((4, 4), (10, 4), (24, 8)):
+            products = blur_each(shrink(products, coarse // grid), sigmas(0.9 * window, coarse))
+            (energy, valley, ridge, yy, xx, xy), grid = products, coarse
+            pooled = (
+                np.log(energy + faint),
+                (valley - ridge) / (valley + ridge + faint * step**2 / sigma),
+                np.hypot(yy - xx, 2 * xy) / (yy + xx + (faint * step) ** 2),
+            )
+            keep(np.array(pooled), window, grid)
+        if sigma == 2:
+            halved = shrink(level, 2)
+            for reach in (4, 8):
+                sides = sigmas(reach, 2) * (0, 1, 1)
+                low, high = erode(halved, sides), dilate(halved, sides)
+                keep(np.array([low, high, dilate(low, sides), erode(high, sides)]), reach, 2)
+    grids = [np.concatenate([parts for parts, _ in found[step]]) for step in STEPS]
+    scales = [scale for step in STEPS for parts, scale in found[step] for _ in parts]
+    return Responses(grids, np.array(scales))
+
+
+@dataclass(frozen=True)
+class TaughtFeatures(FeatureSet):
+    """Combinations of the bank's filters.
+
+    Attributes
+    ----------
+    grey : the weights of the planes in the image whose shape and texture are read
+    weights : (feature, filter + 1), the last of which is a constant
+    """
+
+    grey: tuple[float, ...]
+    weights: Matrix
+    kind: Literal["taught"] = "taught"
+    name: ClassVar[str] = "strokes"
+
+    def __post_init__(self) -> None:
+        if not (self.matrix.ndim == 2 and np.abs(self.matrix).max() < 1e12):
+            raise ValueError("the weights of the filters are out of range")
+
+    @cached_property
+    def matrix(self) -> np.ndarray:
+        """`weights` as an array."""
+        return np.array(self.weights)
+
+    def size(self, n_planes: int) -> int:
+        """The number of features."""
+        n_filters = 4 * n_planes + 4 * (3 + 9) + 8
+        fits = n_planes == len(self.grey) and self.matrix.shape[1] == n_filters + 1
+        return len(self.matrix) if fits else 0
+
+    def margin(self, spacing: Spacing) -> np.ndarray:
+        """How many pixels along z, y and x a feature depends on, each way."""
+        return margin(spacing)
+
+    def transform(self, planes: np.ndarray, spacing: Spacing) -> np.ndarray:
+        """The features (feature, z, y, x)."""
+        return respond(planes, np.array(self.grey), spacing).combined(self.matrix)
