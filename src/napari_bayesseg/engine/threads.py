@@ -10,7 +10,6 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar
 
-import numba
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
@@ -19,7 +18,8 @@ from ..errors import InputError
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 
-_CORES: int = vars(numba.config)["NUMBA_NUM_THREADS"]  # those we may use, unless that is set
+_USABLE = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+_CORES = int(os.environ.get("NUMBA_NUM_THREADS") or _USABLE or 1)
 _BAND_PIXELS = 2**19  # of a light job: what repays the trip through the pool
 
 _local = threading.local()

@@ -35,15 +35,13 @@ class Mixture:
     """The components, class by class, and the Potts prior.
 
     `sweeps` of belief propagation run at strength `beta`. No pixel counts for more than `cap` nats
-    against a class, so that a hot one cannot outvote its neighbours. A stroke draws in what looks
-    like it, over about `reach` pixels.
+    against a class, so that a hot one cannot outvote its neighbours.
     """
 
     components: tuple[Component, ...]
     beta: float = 0.0
     sweeps: int = 0
     cap: float = DEEPEST
-    reach: float = 0.0
 
     def __post_init__(self) -> None:
         if not 0 < len(self.components) <= 8 * MAX_CLASSES:
@@ -56,8 +54,6 @@ class Mixture:
             raise ValueError("a component's share or weight is out of range")
         if not (0 <= self.beta <= 10 and 0 <= self.sweeps <= MOST_SWEEPS and 0 < self.cap <= 80):
             raise ValueError("beta, the number of sweeps or the cap is out of range")
-        if not 0 <= self.reach <= 32:
-            raise ValueError("the reach of strokes is out of range")
         if self.n_terms not in (0, 3, 7):
             raise ValueError("a mean must be a constant or a facet")
         parts = self.gaussians.whiteners, self.gaussians.surfaces, self.gaussians.covariances

@@ -7,7 +7,7 @@ their own grids, and only the result is enlarged. None depends on how the specim
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 
@@ -15,26 +15,39 @@ from ..engine.blocks import Spacing
 from ..engine.costs import mix
 from ..engine.derivatives import derivatives
 from ..engine.filters import TRUNCATE, blur, blur_each, dilate, erode, interpolate, shrink
+from ..engine.sample import thin, usable_pixels
 from .features import FeatureSet
 from .preprocessor import Matrix
 
 f32 = np.float32
 STEPS = (1, 2, 4, 8)  # of the grids that filters are kept on
 _FINE = 0.8  # the least blur, in pixels
-_FAINT = 0.02  # of the image's deviation, over the scale: less detail counts as none
+_FAINT = 0.04  # of the detail's deviation, over the scale: less detail counts as none
+# Of curvatures and slopes; of log energy, balance and alignment; of local extremes.
+SHAPE_LEEWAY, POOLED_LEEWAY, RANGE_LEEWAY = 0.4, (0.6, 0.15, 0.15), 0.6
 
 
 class Responses(NamedTuple):
-    """For each of `STEPS`, the filters (filter, z, y, x) on that grid; and each filter's scale."""
+    """For each of `STEPS`, the filters (filter, z, y, x) on that grid.
+
+    Each filter has a scale in pixels, and the `leeway` by which focus and noise may move its mean.
+    """
 
     grids: list[np.ndarray]
     scales: np.ndarray
+    leeway: np.ndarray
 
     def at(self, index: tuple[np.ndarray, ...]) -> np.ndarray:
         """All filters (filter, pixel) at these pixels, each from its nearest cell."""
         z, y, x = index
         pairs = zip(self.grids, STEPS, strict=True)
         return np.vstack([grid[:, z, y // step, x // step] for grid, step in pairs])
+
+    def sample(self, most: int) -> np.ndarray:
+        """`at` evenly spread pixels, of those that are not excluded."""
+        finest = self.grids[0][0]
+        values = self.at(np.unravel_index(thin(finest.size, most), finest.shape))
+        return values[:, ~np.isnan(values[0])]
 
     def combined(self, weights: np.ndarray) -> np.ndarray:
         """Combinations of the filters, at every pixel. The last column of `weights` is added."""
@@ -61,19 +74,28 @@ def _along_z(sigma: float) -> float:
     return min(sigma, 2) * (sigma < 6)
 
 
+def grey_weights(windows: list[np.ndarray]) -> np.ndarray:
+    """The sum of the planes that shows the most detail, scaled so that this has deviation 1."""
+    halved = [shrink(planes, 2) for planes in windows]
+    bands = (blur_each(part, (0, 0.5, 0.5)) - blur_each(part, (0, 2, 2)) for part in halved)
+    detail = np.hstack([usable_pixels(band, 8192 // len(windows) + 1) for band in bands])
+    variances, axes = np.linalg.eigh(detail.astype(float) @ detail.T / max(detail.shape[1], 1))
+    return axes[:, -1] * np.sign(axes[:, -1].sum() or 1) / np.sqrt(variances[-1] + 1e-6)
+
+
 def respond(planes: np.ndarray, grey: np.ndarray, spacing: Spacing) -> Responses:
-    """Filter planes of deviation about 1. Shape and texture are read from the sum ``grey @ planes``.
+    """Filter some planes. Shape and texture are read from the sum ``grey @ planes``.
 
     Excluded pixels are NaN in the finest filters, and are filled in for the rest.
     """
-    found: dict[int, list[tuple[np.ndarray, float]]] = {step: [] for step in STEPS}
+    found: dict[int, list[tuple[np.ndarray, float, Any]]] = {step: [] for step in STEPS}
     excluded = np.isnan(planes[-1])
 
     def sigmas(sigma: float, step: int) -> np.ndarray:
         return np.divide((_along_z(sigma), sigma / step, sigma / step), spacing)
 
-    def keep(parts: np.ndarray, scale: float, step: int) -> None:
-        found[step].append((parts, scale))
+    def keep(parts: np.ndarray, scale: float, step: int, leeway: Any = 0) -> None:
+        found[step].append((parts, scale, np.broadcast_to(leeway, len(parts))))
 
     fine = blur_each(planes, sigmas(_FINE, 1))
     keep(fine, _FINE, 1)
@@ -90,7 +112,7 @@ def respond(planes: np.ndarray, grey: np.ndarray, spacing: Spacing) -> Responses
         previous, level = level, blur(level, sigmas((sigma**2 - before**2) ** 0.5, step))
         before, faint = sigma, f32(_FAINT / sigma)
         shape, products = derivatives(level, previous, faint * step)
-        keep(shape, sigma, step)
+        keep(shape, sigma, step, SHAPE_LEEWAY / sigma)
         # Energy, the balance of ridges and valleys, and alignment, over ever wider windows.
         grid = step
         for window, coarse in ((4, 4), (10, 4), (24, 8)):
@@ -101,16 +123,22 @@ def respond(planes: np.ndarray, grey: np.ndarray, spacing: Spacing) -> Responses
                 (valley - ridge) / (valley + ridge + faint * step**2 / sigma),
                 np.hypot(yy - xx, 2 * xy) / (yy + xx + (faint * step) ** 2),
             )
-            keep(np.array(pooled), window, grid)
+            keep(np.array(pooled), window, grid, POOLED_LEEWAY)
         if sigma == 2:
             halved = shrink(level, 2)
             for reach in (4, 8):
                 sides = sigmas(reach, 2) * (0, 1, 1)
                 low, high = erode(halved, sides), dilate(halved, sides)
-                keep(np.array([low, high, dilate(low, sides), erode(high, sides)]), reach, 2)
-    grids = [np.concatenate([parts for parts, _ in found[step]]) for step in STEPS]
-    scales = [scale for step in STEPS for parts, scale in found[step] for _ in parts]
-    return Responses(grids, np.array(scales))
+                keep(
+                    np.array([low, high, dilate(low, sides), erode(high, sides)]),
+                    reach,
+                    2,
+                    RANGE_LEEWAY,
+                )
+    grids = [np.concatenate([parts for parts, *_ in found[step]]) for step in STEPS]
+    scales = [scale for step in STEPS for parts, scale, _ in found[step] for _ in parts]
+    leeway = np.concatenate([leeway for step in STEPS for *_, leeway in found[step]])
+    return Responses(grids, np.array(scales), leeway)
 
 
 @dataclass(frozen=True)
@@ -121,16 +149,21 @@ class TaughtFeatures(FeatureSet):
     ----------
     grey : the weights of the planes in the image whose shape and texture are read
     weights : (feature, filter + 1), the last of which is a constant
+    usual : the mean of each filter in the images that were taught on
     """
 
     grey: tuple[float, ...]
     weights: Matrix
+    usual: tuple[float, ...]
     kind: Literal["taught"] = "taught"
     name: ClassVar[str] = "strokes"
 
     def __post_init__(self) -> None:
         if not (self.matrix.ndim == 2 and np.abs(self.matrix).max() < 1e12):
             raise ValueError("the weights of the filters are out of range")
+
+        if len(self.usual) + 1 != self.matrix.shape[1]:
+            raise ValueError("the usual values do not match the filters")
 
     @cached_property
     def matrix(self) -> np.ndarray:
@@ -150,3 +183,17 @@ class TaughtFeatures(FeatureSet):
     def transform(self, planes: np.ndarray, spacing: Spacing) -> np.ndarray:
         """The features (feature, z, y, x)."""
         return respond(planes, np.array(self.grey), spacing).combined(self.matrix)
+
+    def shift(self, windows: list[np.ndarray], spacing: Spacing) -> np.ndarray:
+        """How far a frame's focus and noise have moved each feature, judged on some windows.
+
+        Its filters' means are taken to be the usual ones, but only within their leeway. What is
+        beyond that comes from other shares of the classes, and must stay.
+        """
+        sums, count = np.zeros(len(self.usual)), 0
+        for planes in windows:
+            responses = respond(planes, np.array(self.grey), spacing)
+            values = responses.sample(4096 // len(windows))
+            sums, count = sums + values.sum(1), count + values.shape[1]
+        moved = (sums / max(count, 1) - self.usual).clip(-responses.leeway, responses.leeway)
+        return self.matrix[:, :-1] @ moved

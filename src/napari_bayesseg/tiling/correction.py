@@ -11,8 +11,10 @@ from ..engine.grid import Box, aligned, divide, fitted_size, spread
 from ..engine.threads import thread_map
 from ..inputs.frame import SMALL, Frame, Patch
 from ..preprocessing import exposure, flat_field, padding
+from ..preprocessing.filter_bank import TaughtFeatures
 from ..preprocessing.flat_field import Estimate, FlatField, Overview
 from ..preprocessing.preprocessor import Preprocessor
+from .sampling import spread_boxes
 
 _CORNER = 4
 WHOLE = 2**26  # pixels of a frame that is read whole for its overview
@@ -32,12 +34,15 @@ class Correction:
     field : FlatField or None
     response : (2, plane), or None
         Gain and offset with which the frame shows the model's classes.
+    shift : (feature, 1, 1, 1), or None
+        By how much the frame's focus and noise have moved the features of a taught model.
     features : the whole frame's, if a fit has worked them out already
     """
 
     fill: np.ndarray | None = None
     field: FlatField | None = None
     response: np.ndarray | None = None
+    shift: np.ndarray | None = None
     features: np.ndarray | None = None
 
     @property
@@ -82,14 +87,20 @@ def rises(field: FlatField, preprocessor: Preprocessor) -> bool:
 def estimate(frame: Frame, classifier: Classifier, evenly_lit: bool = False) -> Correction:
     """The correction of a frame under a frozen model. If `evenly_lit`, no field is looked for."""
     settings, corrects = classifier.settings, classifier.method.corrects
-    frame = unpadded(frame) if corrects else frame
+    # Strokes decide what is a class, and may have taught a black surround as one.
+    frame = unpadded(frame) if corrects and not classifier.exposure else frame
     uneven = corrects and settings.shading and not evenly_lit
     if not (uneven or settings.follow_intensity or classifier.ground or classifier.exposure):
         return Correction(frame.fill)
     light = flat_field.estimate(overview(frame, classifier.preprocessor), uneven)
     found = Correction(frame.fill, light.field)
-    if classifier.exposure:
-        return found.exposed(light, np.array(classifier.exposure))
+    if classifier.exposure and isinstance(classifier.features, TaughtFeatures):
+        found = found.exposed(light, np.array(classifier.exposure))
+        windows = [
+            found.planes(classifier.preprocessor, p) for p in frame.read(spread_boxes(frame))
+        ]
+        shift = classifier.features.shift(windows, frame.spacing)
+        return replace(found, shift=shift.astype(np.float32)[:, None, None, None])
     if settings.follow_intensity:
         return found.following(light, classifier)
     # A frame may be so full of one class, such as cytoplasm, that the others rise from that.

@@ -15,7 +15,6 @@ from ..inputs.frame import Frame, Patch, as_labels
 from ..methods.descent import label_scales
 from ..methods.mixture import with_terms
 from ..methods.scribbles import pin
-from ..methods.taught import spread_strokes
 from .correction import Correction
 
 _CELL = 8  # pixels along y and x: no feature has a coarser grid
@@ -111,6 +110,8 @@ class Predictor:
             return self.correction.features[:, *patch.box]
         planes = self.correction.planes(model.preprocessor, patch)
         planes = model.features.transform(planes, self.frame.spacing)
+        if self.correction.shift is not None:
+            planes -= self.correction.shift
         return with_terms(planes, patch.place, model.mixture.n_terms)
 
     def _costs(self, box: Box) -> tuple[Patch, Box, np.ndarray]:
@@ -125,9 +126,6 @@ class Predictor:
         if step > 1 and patch.valid is not None:
             costs[:, ~patch.valid] = np.nan
         if patch.known is not None:
-            if model.mixture.reach:
-                reach = model.mixture.reach / np.array(frame.spacing) * (0.25, 1, 1)
-                spread_strokes(costs, planes, patch.known, model.lookup[: len(costs)], reach)
             pin(costs, patch.known, model.lookup[: len(costs)])
         return patch, within(box, outer), costs
 

@@ -46,14 +46,21 @@ def scribbled_frames(sources: list[Source]) -> list[Frame]:
 
 
 def read(
-    frames: list[Frame], rgbs: list[bool], settings: Settings, progress: Progress
+    frames: list[Frame],
+    rgbs: list[bool],
+    settings: Settings,
+    progress: Progress,
+    padding: bool = True,
 ) -> tuple[Preprocessor, list[Reading]]:
-    """The preprocessor that suits these frames, which may each be RGB, and each in its terms."""
+    """The preprocessor that suits these frames, which may each be RGB, and each in its terms.
+
+    `padding` is left out if the method allows for it.
+    """
     method = METHODS[settings.method]
     count = min(sampling.WINDOWS, max(2, _POOLED_WINDOWS // len(frames)))
 
     def first_look(frame: Frame) -> tuple[Frame, list[Patch]]:
-        frame = unpadded(frame.near()) if method.corrects else frame.near()
+        frame = unpadded(frame.near()) if method.corrects and padding else frame.near()
         return frame, frame.read(sampling.spread_boxes(frame, count))
 
     looks = progress.part(0, 0.5).map(first_look, frames, "Reading a sample")

@@ -1,6 +1,5 @@
 """Teaching: the numbers that are drawn are the classes."""
 
-import math
 from dataclasses import replace
 
 import numpy as np
@@ -29,14 +28,14 @@ class Lesson:
     def __init__(
         self, frames: list[Frame], rgbs: list[bool], settings: Settings, progress: Progress
     ) -> None:
-        self.preprocessor, readings = read(frames, rgbs, settings, progress)
+        self.preprocessor, readings = read(frames, rgbs, settings, progress, padding=False)
         # The first frame sets the exposure, and the others are matched to it as any image is.
         self.reference = exposure.quantiles(readings[0].light.blocks)
         self.corrections = [r.correction.exposed(r.light, self.reference) for r in readings]
         self.origin = readings[0].light.field.level
-        blocks = readings[0].light.blocks
-        variances, axes = np.linalg.eigh(np.atleast_2d(blocks @ blocks.T) / max(blocks.shape[1], 1))
-        self.grey = axes[:, -1] / math.sqrt(variances[-1] + 1)
+        self.grey = filter_bank.grey_weights(
+            [r.correction.planes(self.preprocessor, patch) for r in readings for patch in r.patches]
+        )
         self._filters: dict[int, tuple[np.ndarray, filter_bank.Responses]] = {}
 
     def teach(
@@ -51,7 +50,7 @@ class Lesson:
         jobs = [(i, box) for i, frame in enumerate(frames) for box in _boxes(frame)]
 
         def examples(job: tuple[int, Box]) -> taught.Examples:
-            frame = replace(frames[job[0]], fill=self.corrections[job[0]].fill)
+            frame = frames[job[0]]
             planes, responses = self._respond(job[0], frame, job[1], len(frames))
             known = frame.read([job[1]])[0].known
             assert known is not None
@@ -66,8 +65,7 @@ class Lesson:
             )
         progress(0.8, "Learning from the strokes")
         features, mixture = taught.teach(parts, self.grey, settings.beta)
-        first = replace(frames[0], fill=self.corrections[0].fill)
-        planes, responses = self._respond(0, first, jobs[0][1], len(frames))
+        planes, responses = self._respond(0, frames[0], jobs[0][1], len(frames))
         values, thinned = responses.combined(features.matrix), np.s_[..., ::4, ::4]
         labels = cheapest(mixture.costs(np.ascontiguousarray(values[thinned])))
         found = populations(
@@ -80,7 +78,7 @@ class Lesson:
         classifier = Classifier(
             settings, self.preprocessor, features, mixture, named, frames[0].spacing
         )
-        whole = values if jobs[0][1] == first.box else None
+        whole = values if jobs[0][1] == frames[0].box else None
         classifier = replace(classifier, exposure=as_matrix(self.reference))
         return classifier, replace(self.corrections[0], features=whole)
 
