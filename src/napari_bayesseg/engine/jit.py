@@ -20,25 +20,17 @@ _OPTIONS: dict[str, Any] = {
 }
 
 
-def kernel(function: Function, **options: Any) -> Function:
+def kernel(function: Function) -> Function:
     """Compile on first call, without the GIL, cached on disk where a folder can be written."""
     try:
-        return _compiled(function, cache=True, **options)
+        return _compiled(function, cache=True)
     except RuntimeError:
-        return _compiled(function, **options)
+        return _compiled(function)
 
 
 def inline(function: Function) -> Function:
     """A helper that is compiled into the kernels of its own file."""
     return _compiled(function, forceinline=True, no_cpython_wrapper=True)
-
-
-def bare(function: Function) -> Function:
-    """A kernel or helper that allocates nothing, and so can do without reference counting.
-
-    Counting the references of every row view costs a third of the time where rows are short.
-    """
-    return kernel(function, _nrt=False, forceinline=True)
 
 
 def _compiled(function: Function, **options: Any) -> Function:

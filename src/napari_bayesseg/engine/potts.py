@@ -1,18 +1,23 @@
 """Sum-product loopy belief propagation under a Potts prior, and the estimate of its strength."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from .blocks import Spacing
-from .costs import to_likelihoods
+from .costs import DEEPEST, to_likelihoods
 from .grid import Box, Shape, divide, extent, grow, within
-from .jit import bare
+from .jit import inline, kernel
 from .sample import whole_vectors
 from .threads import scratch
 
-f32 = np.float32
+f32, u64 = np.float32, np.uint64
+Starts = tuple[Any, ...]
 _PLANE_PART, _VOLUME_PART = (1, 256, 448), (16, 16, 256)  # whose messages stay in cache
+
+# Rows of a sweep's work space. Four totals and a product lie between a spare row and the cavities.
+_TOTALS, _PRODUCT, _CAVITIES = 1, 5, 6
 
 
 class Field:
@@ -22,6 +27,7 @@ class Field:
     that a row's work is a few contiguous loops. Slots 0 and 1 hold what a pixel has received
     from the left and the right. Slots 2 and 3 hold the latest message on its edges to y - 1 and
     z - 1, whichever way that went: a sweep never needs both. Excluded pixels send nothing.
+    With two classes a message is one number: its value for the second over that for the first.
 
     A field with a `buffer` borrows this thread's of that name, and lasts until it is next lent.
     """
@@ -30,7 +36,8 @@ class Field:
         self, valid: np.ndarray, n_classes: int, spacing: Spacing, buffer: str = ""
     ) -> None:
         depth, height, width = valid.shape
-        shape = (depth + (depth > 1), height + 1, 3 + (depth > 1), n_classes, width)
+        stored = 1 if n_classes == 2 else n_classes
+        shape = (depth + (depth > 1), height + 1, 3 + (depth > 1), stored, width)
         self.messages = scratch(buffer, shape) if buffer else np.empty(shape, f32)
         self.valid = np.ascontiguousarray(valid)
         self.couplings = couplings(spacing, depth)
@@ -46,19 +53,25 @@ class Field:
         """
         gains = np.expm1(beta * self.couplings).astype(f32)
         labels = np.empty(self.valid.shape, np.uint8)
-        out = likelihoods[:0] if beliefs is None else beliefs
-        cavities = scratch("cavities", (4, len(likelihoods), likelihoods.shape[-1]))
-        totals = scratch("totals", (5, likelihoods.shape[-1]))
+        n_classes, width = len(likelihoods), likelihoods.shape[-1]
+        out = likelihoods[:0] if beliefs is None else np.ascontiguousarray(beliefs)
+        work = scratch("cavities", (_CAVITIES + 4 * n_classes + 1, width))
+        arrays = likelihoods, self.valid, self.messages, work, labels, out
         first, self.sweeps = self.sweeps, self.sweeps + max(count, 1)
-        work = self.messages, labels, out, cavities, totals
-        _sweeps(likelihoods, self.valid, gains, first, self.sweeps, *work)
+        sweeps = _sweep_ratios if n_classes == 2 else _sweep_vectors
+        sweeps(likelihoods.shape, gains, first, self.sweeps, *(a.ravel() for a in arrays))
+        if beliefs is not None and out is not beliefs:
+            beliefs[...] = out
         return labels
 
     def disagreement(self, beliefs: np.ndarray, beta: float) -> np.ndarray:
         """Of some neighbours along x: the expected number whose classes differ, and the number."""
         # Every 5th row is plenty for one number, and is out of step with block and tile sizes.
         depth, height, _ = self.valid.shape
-        left, right = self.messages[:depth, :height:5, :2].transpose(2, 3, 0, 1, 4)
+        received = self.messages[:depth, :height:5, :2].transpose(2, 3, 0, 1, 4)
+        if len(beliefs) == 2:
+            received = np.concatenate([np.ones_like(received), received], axis=1)
+        left, right = received
         one, other = (beliefs[:, :, ::5] / right)[..., :-1], (beliefs[:, :, ::5] / left)[..., 1:]
         alike, total = (one * other).sum(0), one.sum(0) * other.sum(0)
         same = alike[total > 0] / total[total > 0]
@@ -79,7 +92,16 @@ def propagate(
     count, *shape = costs.shape
     reach = margin(sweeps, spacing, shape[0])
     out = np.empty((count, *extent(box)), f32) if marginals else np.empty(extent(box), np.uint8)
+    # The most that all of a pixel's neighbours can add to a cost, and a little for rounding.
+    sway = f32(2 * beta * couplings(spacing, shape[0]).sum() + 0.01)
+    may_settle = count == 2 and not marginals and sway < DEEPEST
     for part in divide(box, _PLANE_PART if shape[0] == 1 else _VOLUME_PART):
+        z, y, x = within(part, box)
+        if may_settle:
+            corner, settled = tuple(side.start for side in part), np.empty(extent(part), np.uint8)
+            if _label_settled(costs, corner, sway, settled):
+                out[z, y, x] = settled
+                continue
         outer = grow(part, reach, tuple(shape))
         likelihoods = scratch("likelihoods", (count, *whole_vectors(extent(outer))))
         width = extent(outer)[2]
@@ -89,7 +111,8 @@ def propagate(
         field = Field(least == least, count, spacing, "messages")
         labels = field.sweep(likelihoods, beta, sweeps, beliefs)
         found = labels if beliefs is None else beliefs
-        out[..., *within(part, box)] = found[..., *within(part, outer)]
+        inner = within(part, outer)
+        out[..., z, y, x] = found[..., inner[0], inner[1], inner[2]]
     return out
 
 
@@ -115,151 +138,324 @@ def bethe_beta(disagreement: float, n_classes: int, degree: float) -> float:
     return float(np.interp(-disagreement, -rates, np.log1p(gain)))
 
 
-@bare
-def _sweeps(
-    likelihoods: np.ndarray,
-    valid: np.ndarray,
+@kernel
+def _label_settled(costs: np.ndarray, corner: Shape, sway: np.float32, labels: np.ndarray) -> bool:
+    """Label a box by the cheaper of two classes, unless some pixel's costs are within `sway`."""
+    depth, height, width = labels.shape
+    for z in range(depth):
+        for y in range(height):
+            plane, row, doubtful = corner[0] + z, corner[1] + y, np.int32(0)
+            for x in range(width):
+                column = u64(corner[2] + x)
+                one, other = costs[0, plane, row, column], costs[1, plane, row, column]
+                usable = (one == one) | (other == other)
+                doubtful |= np.int32(usable & (not abs(one - other) > sway))
+                labels[z, y, x] = np.int32(other < one) | (np.int32(usable) - 1)
+            if doubtful:
+                return False
+    return True
+
+
+# The sweeps take flat arrays, and name a row by where it starts. A view of each row would have
+# its references counted, which costs a third of the time where rows are short. Starts are unsigned,
+# since a loop that must allow for negative indices does not vectorise.
+#
+# A sweep sends only ahead in y and z. Along x it sends both ways, and so reaches one pixel further
+# each time. Starting and reading a row while it is in cache saves two passes.
+
+
+@kernel
+def _sweep_vectors(
+    shape: Shape,
     gains: np.ndarray,
     first: int,
     stop: int,
-    messages: np.ndarray,
-    labels: np.ndarray,
-    beliefs: np.ndarray,
-    cavities: np.ndarray,
-    totals: np.ndarray,
-) -> None:
-    for done in range(first, stop):
-        wanted = labels[: len(labels) * (done == stop - 1)]
-        _sweep(likelihoods, valid, gains, done, messages, wanted, beliefs, cavities, totals)
-
-
-@bare
-def _sweep(
     likelihoods: np.ndarray,
     valid: np.ndarray,
-    gains: np.ndarray,
-    done: int,
     messages: np.ndarray,
-    labels: np.ndarray,
-    beliefs: np.ndarray,
-    cavities: np.ndarray,
-    totals: np.ndarray,
-) -> None:
-    # With h the belief less what the receiver sent, a Potts message is 1 + gain * h / sum(h).
-    # A sweep sends only ahead in y and z. Along x it sends both ways, and so reaches one pixel
-    # further each time. Starting and reading a row while it is in cache saves two passes.
-    n_classes, depth, height, width = likelihoods.shape
-    back, deep = done % 2, int(depth > 1)
-    for row in range(depth * height):
-        z, y = divmod(depth * height - 1 - row if back else row, height)
-        here, usable = messages[z, y], valid[z, y]
-        behind, ahead = messages[z, y + back, 2], messages[z, y + 1 - back, 2]
-        under, over = messages[z + back * deep, y, -1], messages[z + (1 - back) * deep, y, -1]
-        if done == 0:
-            here[: 2 + (y == 0)].fill(1)
-            ahead.fill(1)
-            if deep:
-                over.fill(1)
-                under[: n_classes * (z == 0)].fill(1)
-        totals[: 3 + deep].fill(0)
-        for k in range(n_classes):
-            rest, left, right = likelihoods[k, z, y], here[0, k], here[1, k]
-            if deep:
-                _depth_cavity(
-                    rest,
-                    left,
-                    right,
-                    behind[k],
-                    ahead[k],
-                    under[k],
-                    over[k],
-                    cavities[3, k],
-                    totals,
-                )
-                rest = totals[4]
-            _plane_cavities(rest, left, right, behind[k], ahead[k], k, cavities, totals)
-        for way in range(3 + deep):
-            if way > 1 and not 0 <= (y, z)[way - 2] + 1 - 2 * back < (height, depth)[way - 2]:
-                continue
-            gain, total = gains[min(3 - way, 2)], totals[way]
-            for x in range(width):
-                total[x] = gain * f32(usable[x]) / total[x]
-            outbox = here[1 - way] if way < 2 else ahead if way == 2 else over
-            source, target, n = np.uint64(way == 0), np.uint64(way == 1), width - (way < 2)
-            for k in range(n_classes):
-                cavity, message = cavities[way, k], outbox[k]
-                for x in range(np.uint64(n)):
-                    message[x + target] = f32(1) + cavity[x + source] * total[x + source]
-        if len(labels):
-            _read(cavities[0], here, usable, totals, labels[z, y])
-            for k in range(len(beliefs)):
-                belief, out, total = cavities[0, k], beliefs[k, z, y], totals[2]
-                for x in range(width):
-                    out[x] = belief[x] * total[x]
-
-
-@bare
-def _depth_cavity(
-    likelihood: np.ndarray,
-    left: np.ndarray,
-    right: np.ndarray,
-    behind: np.ndarray,
-    ahead: np.ndarray,
-    under: np.ndarray,
-    over: np.ndarray,
-    cavity: np.ndarray,
-    totals: np.ndarray,
-) -> None:
-    """One class's belief less `over`. Leave the likelihood times both z messages in totals[4]."""
-    for x in range(len(left)):
-        part = likelihood[x] * under[x]
-        value = part * (left[x] * right[x]) * (behind[x] * ahead[x])
-        cavity[x], totals[4, x] = value, part * over[x]
-        totals[3, x] += value
-
-
-@bare
-def _plane_cavities(
-    rest: np.ndarray,
-    left: np.ndarray,
-    right: np.ndarray,
-    behind: np.ndarray,
-    ahead: np.ndarray,
-    k: int,
-    cavities: np.ndarray,
-    totals: np.ndarray,
-) -> None:
-    """One class's belief less the message from the left, from the right, and from ahead."""
-    to_left, to_right, onward = cavities[0, k], cavities[1, k], cavities[2, k]
-    for x in range(len(left)):
-        part, a, b, c = rest[x] * behind[x], left[x], right[x], ahead[x]
-        to_left[x], to_right[x], onward[x] = part * c * b, part * c * a, part * a * b
-        totals[0, x] += part * c * b
-        totals[1, x] += part * c * a
-        totals[2, x] += part * a * b
-
-
-@bare
-def _read(
-    beliefs: np.ndarray,
-    received: np.ndarray,
-    usable: np.ndarray,
     work: np.ndarray,
     labels: np.ndarray,
+    beliefs: np.ndarray,
 ) -> None:
-    """Complete a row's beliefs, label it, and leave the factor that normalises it in work[2]."""
-    most, best, total = work[0], work[1], work[2]
-    work[:3].fill(0)
-    for k in range(len(beliefs)):
-        belief, message = beliefs[k], received[0, k]
-        for x in range(len(labels)):
-            belief[x] *= message[x]
-            total[x] += belief[x]
-        for x in range(len(labels)):
-            value, record, higher = belief[x], most[x], f32(belief[x] > most[x])
-            best[x] += higher * (f32(k) - best[x])
-            most[x] = value if value > record else record
-    for x in range(len(labels)):
-        total[x] = f32(usable[x]) / total[x]
-    for x in range(len(labels)):
-        labels[x] = np.int32(best[x]) | (np.int32(usable[x]) - 1)
+    """With h the belief less what the receiver sent, a Potts message is 1 + gain * h / sum(h)."""
+    n_classes, depth, height, width = shape
+    n, size, deep = u64(width), u64(n_classes * width), depth > 1
+    pixels, totals, cavities = u64(len(valid)), u64(_TOTALS) * n, u64(_CAVITIES) * n
+    for done in range(first, stop):
+        for step in range(depth * height):
+            row, slots, sends = _visit(shape, n_classes, done, step)
+            if done == 0:
+                _start(messages, slots, size, step < height, step % height == 0, deep)
+            _fill(work, totals, u64(3 + deep) * n, 0)
+            for k in range(u64(n_classes)):
+                if deep:
+                    _depth_cavity(likelihoods, k * pixels + row, messages, slots, work, k, n, size)
+                    _plane_cavities(work, u64(_PRODUCT) * n, messages, slots, work, k, n, size)
+                else:
+                    _plane_cavities(
+                        likelihoods, k * pixels + row, messages, slots, work, k, n, size
+                    )
+            for way in range(3 + deep):
+                if not sends[way]:
+                    continue
+                gain, total = gains[min(3 - way, 2)], totals + u64(way) * n
+                for x in range(n):
+                    work[total + x] = gain * f32(valid[row + x]) / work[total + x]
+                # Whole rows vectorise best, so the end that has no sender is put right afterwards.
+                shift = (1, -1, 0, 0)[way]
+                outbox, scale = slots[(1, 0, 3, 5)[way]], u64(np.int64(total) + shift)
+                for k in range(u64(n_classes)):
+                    message = outbox + k * n
+                    cavity = u64(np.int64(cavities + u64(way) * size + k * n) + shift)
+                    for x in range(n):
+                        messages[message + x] = f32(1) + work[cavity + x] * work[scale + x]
+                    if shift:
+                        messages[message + u64((width - 1) * (shift > 0))] = 1
+            if done == stop - 1:
+                _read(work, messages, slots[0], valid, labels, row, n, n_classes)
+                for k in range(u64(n_classes if len(beliefs) else 0)):
+                    out, belief = k * pixels + row, cavities + k * n
+                    for x in range(n):
+                        beliefs[out + x] = work[belief + x] * work[totals + x]
+
+
+@kernel
+def _sweep_ratios(
+    shape: Shape,
+    gains: np.ndarray,
+    first: int,
+    stop: int,
+    likelihoods: np.ndarray,
+    valid: np.ndarray,
+    messages: np.ndarray,
+    work: np.ndarray,
+    labels: np.ndarray,
+    beliefs: np.ndarray,
+) -> None:
+    """The same sweeps for two classes, with half the messages and no sums over the classes."""
+    _, depth, height, width = shape
+    n, pixels, deep = u64(width), u64(len(valid)), depth > 1
+    weights = f32(1) + gains[0], f32(1) + gains[1], f32(1) + gains[2]
+    for done in range(first, stop):
+        for step in range(depth * height):
+            row, slots, sends = _visit(shape, 1, done, step)
+            left, right, _, ahead, _, over = slots
+            if done == 0:
+                _start(messages, slots, n, step < height, step % height == 0, deep)
+            if deep:
+                _depth_ratios(likelihoods, valid, row, messages, slots, work, weights[0], n)
+                rest = u64(_PRODUCT) * n
+                _plane_ratios(
+                    work, rest, likelihoods, valid, row, messages, slots, work, weights, n
+                )
+            else:
+                rest = pixels + row
+                _plane_ratios(
+                    likelihoods, rest, likelihoods, valid, row, messages, slots, work, weights, n
+                )
+            for x in range(n):
+                messages[right + x] = work[x + u64(1)]
+            for x in range(n):
+                messages[left + x] = work[n + x - u64(1)]
+            messages[left] = messages[right + n - u64(1)] = 1
+            if not sends[2]:
+                _fill(messages, ahead, n, 1)
+            if deep and not sends[3]:
+                _fill(messages, over, n, 1)
+            if done < stop - 1:
+                continue
+            for x in range(n):
+                second = work[n + n + x] * messages[left + x]
+                label = np.int32(second > likelihoods[row + x])
+                labels[row + x] = label | (np.int32(valid[row + x]) - 1)
+            for x in range(n if len(beliefs) else u64(0)):
+                one, other = likelihoods[row + x], work[n + n + x] * messages[left + x]
+                scale = f32(valid[row + x]) / (one + other)
+                beliefs[row + x], beliefs[pixels + row + x] = one * scale, other * scale
+
+
+@inline
+def _visit(shape: Shape, stored: int, done: int, step: int) -> tuple[Any, Starts, tuple[bool, ...]]:
+    """Where a sweep's next row starts, where its messages do, and which ways it has neighbours.
+
+    The messages are from the left, right, behind, ahead, under and over, as this sweep travels.
+    The ways are left, right, ahead and over.
+    """
+    _, depth, height, width = shape
+    back, deep = done % 2, int(depth > 1)
+    row = depth * height - 1 - step if back else step
+    z = row // height
+    y = row - z * height
+    slot = stored * width
+    line = (3 + deep) * slot
+    plane = (height + 1) * line
+    here = z * plane + y * line
+    slots = (
+        u64(here),
+        u64(here + slot),
+        u64(here + 2 * slot + back * line),
+        u64(here + 2 * slot + (1 - back) * line),
+        u64(here + 3 * slot + back * plane),
+        u64(here + 3 * slot + (1 - back) * plane),
+    )
+    sends = True, True, 0 <= y + 1 - 2 * back < height, 0 <= z + 1 - 2 * back < depth
+    return u64(row * width), slots, sends
+
+
+@inline
+def _fill(array: np.ndarray, start: Any, count: Any, value: float) -> None:
+    for x in range(count):
+        array[start + x] = value
+
+
+@inline
+def _start(
+    messages: np.ndarray, slots: Starts, size: Any, first_plane: bool, first_row: bool, deep: bool
+) -> None:
+    """Set to 1 the messages that the first sweep would read before anything has sent them."""
+    left, _, _, ahead, under, over = slots
+    _fill(messages, left, u64(2 + first_row) * size, 1)
+    _fill(messages, ahead, size, 1)
+    _fill(messages, over, u64(deep) * size, 1)
+    _fill(messages, under, u64(deep and first_plane) * size, 1)
+
+
+@inline
+def _depth_cavity(
+    likelihoods: np.ndarray,
+    row: Any,
+    messages: np.ndarray,
+    slots: Starts,
+    work: np.ndarray,
+    k: Any,
+    n: Any,
+    size: Any,
+) -> None:
+    """Class k's belief less `over`. The product is its likelihood times both z messages."""
+    left, right, behind, ahead, under, over = slots
+    at, product = k * n, u64(_PRODUCT) * n
+    cavity, total = u64(_CAVITIES) * n + u64(3) * size + at, u64(_TOTALS + 3) * n
+    for x in range(n):
+        i = at + x
+        part = likelihoods[row + x] * messages[under + i]
+        value = part * (messages[left + i] * messages[right + i])
+        value *= messages[behind + i] * messages[ahead + i]
+        work[product + x], work[cavity + x] = part * messages[over + i], value
+        work[total + x] += value
+
+
+@inline
+def _plane_cavities(
+    rest: np.ndarray,
+    start: Any,
+    messages: np.ndarray,
+    slots: Starts,
+    work: np.ndarray,
+    k: Any,
+    n: Any,
+    size: Any,
+) -> None:
+    """Class k's belief less the message from the left, from the right, and from ahead.
+
+    `rest` holds, from `start`, its likelihood times any z messages.
+    """
+    at = k * n
+    left, right, behind, ahead = slots[0] + at, slots[1] + at, slots[2] + at, slots[3] + at
+    cavity, total = u64(_CAVITIES) * n + at, u64(_TOTALS) * n
+    for x in range(n):
+        part = rest[start + x] * messages[behind + x]
+        a, b, c = messages[left + x], messages[right + x], messages[ahead + x]
+        to_left, to_right, onward = part * c * b, part * c * a, part * a * b
+        work[cavity + x] = to_left
+        work[cavity + size + x] = to_right
+        work[cavity + size + size + x] = onward
+        work[total + x] += to_left
+        work[total + n + x] += to_right
+        work[total + n + n + x] += onward
+
+
+@inline
+def _read(
+    work: np.ndarray,
+    messages: np.ndarray,
+    left: Any,
+    valid: np.ndarray,
+    labels: np.ndarray,
+    row: Any,
+    n: Any,
+    n_classes: int,
+) -> None:
+    """Complete a row's beliefs, label it, and leave what normalises it as the first total."""
+    total = u64(_TOTALS) * n
+    most, best = total + n, total + n + n
+    _fill(work, total, u64(3) * n, 0)
+    for k in range(n_classes):
+        belief, message = u64(_CAVITIES + k) * n, left + u64(k) * n
+        for x in range(n):
+            value, record = work[belief + x] * messages[message + x], work[most + x]
+            work[belief + x] = value
+            work[total + x] += value
+            work[best + x] += f32(value > record) * (f32(k) - work[best + x])
+            work[most + x] = value if value > record else record
+    for x in range(n):
+        work[total + x] = f32(valid[row + x]) / work[total + x]
+    for x in range(n):
+        labels[row + x] = np.int32(work[best + x]) | (np.int32(valid[row + x]) - 1)
+
+
+@inline
+def _depth_ratios(
+    likelihoods: np.ndarray,
+    valid: np.ndarray,
+    row: Any,
+    messages: np.ndarray,
+    slots: Starts,
+    work: np.ndarray,
+    weight: np.float32,
+    n: Any,
+) -> None:
+    """Send a row's messages over. The product is the second likelihood times both z messages."""
+    left, right, behind, ahead, under, over = slots
+    second, product = row + u64(len(valid)), u64(_PRODUCT) * n
+    for x in range(n):
+        part = likelihoods[second + x] * messages[under + x]
+        other = part * (messages[left + x] * messages[right + x])
+        other *= messages[behind + x] * messages[ahead + x]
+        sent = _ratio(likelihoods[row + x], other, weight, valid[row + x])
+        work[product + x], messages[over + x] = part * messages[over + x], sent
+
+
+@inline
+def _plane_ratios(
+    rest: np.ndarray,
+    start: Any,
+    likelihoods: np.ndarray,
+    valid: np.ndarray,
+    row: Any,
+    messages: np.ndarray,
+    slots: Starts,
+    work: np.ndarray,
+    weights: tuple[Any, ...],
+    n: Any,
+) -> None:
+    """Send a row's messages ahead. `rest` is as in `_plane_cavities`, for the second class.
+
+    The first three rows of `work` receive the messages to the left, those to the right, and the
+    second class's belief less the message from the left.
+    """
+    left, right, behind, ahead, _, _ = slots
+    for x in range(n):
+        one, usable = likelihoods[row + x], valid[row + x]
+        a, b, c = messages[left + x], messages[right + x], messages[ahead + x]
+        part = rest[start + x] * messages[behind + x]
+        messages[ahead + x] = _ratio(one, part * a * b, weights[1], usable)
+        work[x] = _ratio(one, part * c * b, weights[2], usable)
+        work[n + x] = _ratio(one, part * c * a, weights[2], usable)
+        work[n + n + x] = part * c * b
+
+
+@inline
+def _ratio(one: np.float32, other: np.float32, weight: np.float32, usable: bool) -> np.float32:
+    """The message of a pixel with this cavity, where `weight` is exp(beta)."""
+    ratio = (one + weight * other) / (weight * one + other)
+    return ratio if usable else f32(1)
