@@ -1,7 +1,7 @@
 """Every setting's default, range and help text, for Python, the widgets and the shell alike."""
 
-from dataclasses import dataclass, field, fields
-from numbers import Integral, Real
+from dataclasses import Field, dataclass, field, fields
+from functools import cache
 from typing import Any, Literal, Self, get_args, get_origin
 
 from .errors import InputError
@@ -31,25 +31,40 @@ class Options:
     def __post_init__(self) -> None:
         for item in fields(self):
             value = getattr(self, item.name)
-            if value is not None or item.default is not None:
-                checked = _checked(item.name, value, item.type, item.metadata["limits"])
-                object.__setattr__(self, item.name, checked)
+            # A default needs no check, which spares most runs of the shell the import of pydantic.
+            if type(value) is not type(item.default) or value != item.default:
+                object.__setattr__(self, item.name, _checked(item, value))
 
 
-def _checked(name: str, value: Any, kind: Any, limits: tuple[float, float] | None) -> Any:
+def _checked(item: Field[Any], value: Any) -> Any:
     """The value as a plain Python object, if it is allowed."""
+    validator, needed = _validator(item)
+    try:
+        is_numpy_scalar = getattr(value, "ndim", None) == 0
+        return validator.validate_python(value.item() if is_numpy_scalar else value)
+    except ValueError:
+        raise InputError(
+            f"`{item.name}` is {value!r}, but it must be {needed}. Change it or leave it out."
+        ) from None
+
+
+@cache
+def _validator(item: Field[Any]) -> tuple[Any, str]:
+    """A field's validator, and what it allows in words."""
+    # pydantic's core alone takes a fraction of the time to import that its models do.
+    from pydantic_core import SchemaValidator, core_schema
+
+    kind, limits = item.type, item.metadata["limits"]
     if limits is None:
         choices = get_args(kind) if get_origin(kind) is Literal else (False, True)
-        if getattr(value, "ndim", 0) == 0 and value in choices:
-            return choices[choices.index(value)]
         needed = "one of " + ", ".join(map(repr, choices))
-    else:
-        whole = int in (kind, *get_args(kind))
-        number = isinstance(value, Integral if whole else Real) and not isinstance(value, bool)
-        if number and limits[0] <= value <= limits[1]:
-            return int(value) if whole else float(value)
-        needed = f"a {'whole ' * whole}number from {limits[0]:g} to {limits[1]:g}"
-    raise InputError(f"`{name}` is {value!r}, but it must be {needed}. Change it or leave it out.")
+        return SchemaValidator(core_schema.literal_schema(list(choices))), needed
+    low, high = limits
+    if int in (kind, *get_args(kind)):
+        whole = core_schema.int_schema(ge=int(low), le=int(high), strict=True)
+        return SchemaValidator(whole), f"a whole number from {low:g} to {high:g}"
+    real = core_schema.float_schema(ge=low, le=high, strict=True)
+    return SchemaValidator(real), f"a number from {low:g} to {high:g}"
 
 
 @dataclass(frozen=True)
