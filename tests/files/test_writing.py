@@ -8,6 +8,7 @@ import ome_types
 import pandas as pd
 import pytest
 import tifffile
+import zarr
 
 import napari_bayesseg as bs
 from napari_bayesseg.files.atomic import WriteError, atomic_write
@@ -56,6 +57,25 @@ def test_zarr_is_a_valid_pyramid_that_keeps_tall_voxels_whole(tmp_path):
     assert [tuple(level.scale.values()) for level in levels] == [(3, 1, 1), (3, 2, 2), (6, 4, 4)]
     np.testing.assert_array_equal(levels[2].data, data[::2, ::4, ::4])
     assert describe(path).n_levels == 3
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_lazy_labels_are_computed_once_for_the_whole_pyramid(tmp_path, name):
+    data, computed = labels(1301, 1103).astype("u1"), []
+
+    def block(pixels):
+        computed.append(pixels.size)
+        return pixels
+
+    lazy = da.from_array(data, (300, 700)).map_blocks(block, meta=data[:0, :0])
+    path = bs.write_labels(lazy, tmp_path / name)
+    assert sum(computed) == data.size
+    for level in range(describe(path).n_levels):
+        expected = data[:: 2**level, :: 2**level]
+        np.testing.assert_array_equal(bs.read_image(path, level=level).data, expected)
+    if path.is_dir():  # or two tasks would write to one chunk
+        chunks = [zarr.open_array(path / level).chunks for level in "012"]
+        assert chunks == [(300, 700), (300, 552), (300, 276)]
 
 
 @pytest.mark.parametrize("name", FORMATS)

@@ -23,11 +23,12 @@ _TILE = 512
 _TOP_OF_PYRAMID = 512
 # Stored chunks, for a plane and for a volume: quick to fetch while panning, and not too many.
 _ZARR_SIDE = {False: 1024, True: 128}
+_UNITS: dict[Any, Any] = {MICROMETRE: "micrometer"}
 _STAGE = "Writing labels"
 
 
 def is_ours(path: Path) -> bool:
-    """Whether `Labels.write` made this file."""
+    """Whether `LabelImage.write` made this file."""
     try:
         with explained(path):
             if path.is_dir():
@@ -41,7 +42,7 @@ def is_ours(path: Path) -> bool:
 
 
 @dataclass(frozen=True)
-class Labels:
+class LabelImage:
     """Labels that are ready to be written.
 
     Attributes
@@ -66,9 +67,14 @@ class Labels:
         elif isinstance(self.data, np.ndarray):
             self._write_tiff(path, self.data, progress)
         else:
+            import zarr
+
             # TIFF takes tiles plane by plane, so chunks that span planes wait on disk.
             with tempfile.TemporaryDirectory(prefix=PARTIAL_PREFIX, dir=path.parent) as folder:
-                staged = _store(self.data, Path(folder), self.axes, "YX", progress.part(0, 0.8))
+                data = _regular(self.data)
+                chunks = _stored_chunks(data, self.axes, "YX")
+                zarr.create_array(folder, shape=data.shape, dtype=data.dtype, chunks=chunks)
+                staged = _store(data, Path(folder), progress.part(0, 0.8))
                 self._write_tiff(path, staged, progress.part(0.8, 1))
 
     def _write_tiff(self, path: Path, data: Any, progress: Progress) -> None:
@@ -97,55 +103,71 @@ class Labels:
         )
 
     def _write_zarr(self, path: Path, progress: Progress) -> None:
+        """ngff-zarr lays out the store, and the levels are then filled, each from the one before.
+
+        Its own filling cannot be cancelled, and its pyramid of labels takes the most frequent in
+        each block, which takes a hundred times as long as every second pixel does.
+        """
+        import ngff_zarr
         import zarr
 
-        group = zarr.create_group(path)
-        # Labelling happens as the first level is written, so it takes most of the time.
-        level = _store(self.data, path / "0", self.axes, "ZYX", progress.part(0, 0.9))
-        factors = [np.ones(len(self.axes), int)]
-        while max(level.shape[-2:]) > _TOP_OF_PYRAMID:
-            steps = self._halving(level.shape, factors[-1])
-            share = progress.part(1 - 0.1 / len(factors), 1 - 0.1 / (len(factors) + 1))
-            level = _store(
-                _thinned(level, steps), path / str(len(factors)), self.axes, "ZYX", share
-            )
-            factors.append(factors[-1] * steps)
-        group.attrs.update({"creator": CREATOR, "ome": self._ome_attributes(factors)})
-
-    def _halving(self, shape: tuple[int, ...], factors: np.ndarray) -> tuple[int, ...]:
-        """Halve Y and X, and Z too once voxels are no longer much taller than wide."""
-        sizes = {a: self.grid[a].step * f for a, f in zip(self.axes, factors, strict=True)}
-        halved = "ZYX" if sizes.get("Z", math.inf) < 2 * sizes["X"] else "YX"
-        return tuple(
-            2 if a in halved and n > 1 else 1 for a, n in zip(self.axes, shape, strict=True)
+        level, factors = _regular(self.data), self._pyramid()
+        multiscales = self._multiscales(factors, _stored_chunks(level, self.axes, "ZYX"))
+        ngff_zarr.to_ome_zarr(
+            path, multiscales, version="0.5", metadata_only=True, consolidate_metadata=False
         )
+        # Labelling happens as the first level is written, so it takes most of the time.
+        level = _store(level, path / "0", progress.part(0, 0.9))
+        for i in range(1, len(factors)):
+            level = _subsampled(level, (factors[i] // factors[i - 1]).tolist())
+            level = _store(level, path / str(i), progress.part(1 - 0.1 / i, 1 - 0.1 / (i + 1)))
+        attributes = zarr.open_group(path, mode="r+").attrs
+        ome: Any = attributes["ome"]
+        attributes.update({"creator": CREATOR, "ome": ome | {"image-label": self._legend()}})
 
-    def _ome_attributes(self, factors: list[np.ndarray]) -> dict[str, Any]:
+    def _pyramid(self) -> list[np.ndarray]:
+        """Each level's step along each axis, in pixels of the first.
+
+        Y and X are halved, and Z too once voxels are no longer much taller than wide.
+        """
+        factors = [np.ones(len(self.axes), int)]
+        while max((shape := np.ceil(self.data.shape / factors[-1]))[-2:]) > _TOP_OF_PYRAMID:
+            sizes = {a: self.grid[a].step * f for a, f in zip(self.axes, factors[-1], strict=True)}
+            halved = "ZYX" if sizes.get("Z", math.inf) < 2 * sizes["X"] else "YX"
+            steps = np.where(np.isin(list(self.axes), list(halved)) & (shape > 1), 2, 1)
+            factors.append(factors[-1] * steps)
+        return factors
+
+    def _multiscales(self, factors: list[np.ndarray], chunks: tuple[int, ...]) -> Any:
+        """The pyramid as ngff-zarr takes it: shapes, chunks and coordinates, but no pixels."""
+        import dask.array as da
+        import ngff_zarr as ngff
+
+        dims: list[Any] = list(self.axes.lower())
         steps, starts, units = zip(*(self.grid[axis] for axis in self.axes), strict=True)
         axes = [
-            {"name": axis.lower(), "type": "time" if axis == "T" else "space"}
-            | ({"unit": "micrometer" if unit == MICROMETRE else unit} if unit else {})
-            for axis, unit in zip(self.axes, units, strict=True)
+            ngff.Axis(dim, "time" if dim == "t" else "space", _UNITS.get(unit, unit or None))
+            for dim, unit in zip(dims, units, strict=True)
         ]
-        # Every level starts with the same pixel, so all share one translation.
-        shift = [{"type": "translation", "translation": list(starts)}] * any(starts)
-        scales = [[{"type": "scale", "scale": (factor * steps).tolist()}] for factor in factors]
-        datasets = [
-            {"path": str(i), "coordinateTransformations": scale + shift}
-            for i, scale in enumerate(scales)
+        images, datasets = [], []
+        for i, factor in enumerate(factors):
+            shape, scale = (-(-np.array(self.data.shape) // factor)).tolist(), factor * steps
+            # Every level starts with the same pixel, so all share one translation.
+            transforms: list[Any] = [ngff.Scale(scale.tolist()), ngff.Translation(list(starts))]
+            datasets.append(ngff.Dataset(str(i), transforms))
+            empty = da.empty(shape, dtype=self.data.dtype, chunks=chunks)
+            place = (dict(zip(dims, values, strict=True)) for values in (scale, starts))
+            images.append(ngff.NgffImage(empty, dims, next(place), next(place)))
+        return ngff.NgffMultiscales(images, ngff.Metadata(axes, datasets, None, name="labels"))
+
+    def _legend(self) -> dict[str, Any]:
+        """The classes' colours and names, which ngff-zarr has no place for."""
+        colours = [
+            {"label-value": c.label, "rgba": [*bytes.fromhex(c.colour[1:]), 255]}
+            for c in self.classes
         ]
-        legend = {
-            "colors": [
-                {"label-value": c.label, "rgba": [*bytes.fromhex(c.colour[1:]), 255]}
-                for c in self.classes
-            ],
-            "properties": [{"label-value": c.label, "name": c.name} for c in self.classes],
-        }
-        return {
-            "version": "0.5",
-            "multiscales": [{"name": "labels", "axes": axes, "datasets": datasets}],
-            "image-label": legend if self.classes else {},
-        }
+        names = [{"label-value": c.label, "name": c.name} for c in self.classes]
+        return {"colors": colours, "properties": names} if self.classes else {}
 
 
 def _tiles(data: Any, tile: tuple[int, ...], progress: Progress) -> Iterator[np.ndarray]:
@@ -157,24 +179,33 @@ def _tiles(data: Any, tile: tuple[int, ...], progress: Progress) -> Iterator[np.
             yield band[:, left : left + tile[1]]
 
 
-def _store(data: Any, path: Path, axes: str, spanned: str, progress: Progress) -> Any:
-    """Write a Zarr array whose chunks extend along the axes `spanned`. Return it to read from."""
-    import zarr
-
+def _regular(data: Any) -> Any:
+    """With blocks of one size, so that stored chunks can be made to lie within them."""
     lazy = not isinstance(data, np.ndarray)
-    # Each stored chunk must lie within one block, or two tasks would write to the same file.
     if lazy and any(set(sizes[:-1]) - {sizes[0]} or sizes[-1] > sizes[0] for sizes in data.chunks):
-        data = data.rechunk(data.chunksize)
+        return data.rechunk(data.chunksize)
+    return data
+
+
+def _stored_chunks(data: Any, axes: str, spanned: str) -> tuple[int, ...]:
+    """Chunks that extend along the axes `spanned`.
+
+    Each must lie within one block of `data`, or two tasks would write to the same file.
+    """
     side = _ZARR_SIDE["Z" in axes and "Z" in spanned]
-    blocks = data.chunksize if lazy else data.shape
-    chunks = tuple(
+    blocks = data.shape if isinstance(data, np.ndarray) else data.chunksize
+    return tuple(
         _divisor(block, length, side) if axis in spanned else 1
         for axis, block, length in zip(axes, blocks, data.shape, strict=True)
     )
-    array = zarr.create_array(
-        path, shape=data.shape, dtype=data.dtype, chunks=chunks, dimension_names=list(axes.lower())
-    )
-    if lazy:
+
+
+def _store(data: Any, path: Path, progress: Progress) -> Any:
+    """Fill the Zarr array at `path`. Return what to read it from without computing it again."""
+    import zarr
+
+    array = zarr.open_array(path, mode="r+")
+    if not isinstance(data, np.ndarray):
         _store_blocks(data, path, progress)
         return array
     progress(0, _STAGE)
@@ -207,7 +238,7 @@ def _put(path: Path, window: tuple[slice, ...], block: np.ndarray) -> None:
     zarr.open_array(path, mode="r+")[window] = block
 
 
-def _thinned(level: Any, steps: tuple[int, ...]) -> Any:
+def _subsampled(level: Any, steps: list[int]) -> Any:
     """Every second pixel: labels have no order, so they cannot be averaged."""
     if not isinstance(level, np.ndarray):
         import dask.array as da

@@ -16,7 +16,7 @@ from ..inputs.image import MICROMETRE, Image, default_axes
 from ..progress import Callback, Progress
 from .atomic import PathLike, absolute, atomic_write
 from .container import calibration, tidy
-from .labels import Labels, is_ours
+from .labels import LabelImage, is_ours
 
 # A spreadsheet runs a cell that starts with one of these as a formula.
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
@@ -148,7 +148,9 @@ def _holds_data(path: Path) -> bool:
         return False
 
 
-def _prepare(labels: Any, like: Any, axes: str | None, spacing: Any, unit: str | None) -> Labels:
+def _prepare(
+    labels: Any, like: Any, axes: str | None, spacing: Any, unit: str | None
+) -> LabelImage:
     classes = ()
     if hasattr(labels, "model"):
         labels, like, classes = labels.labels, like or labels, labels.model.classes
@@ -166,7 +168,7 @@ def _prepare(labels: Any, like: Any, axes: str | None, spacing: Any, unit: str |
         )
     order = "".join(axis for axis in "TZYX" if axis in image.axes)
     grid = {axis: image.coordinates(axis) for axis in order}
-    return Labels(arrange(_storable(labels), image.axes, order), order, grid, tuple(classes))
+    return LabelImage(arrange(_storable(labels), image.axes, order), order, grid, tuple(classes))
 
 
 def _placed(labels: Any, like: Any, axes: str | None, spacing: Any, unit: str | None) -> Image:
