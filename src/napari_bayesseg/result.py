@@ -8,6 +8,7 @@ import numpy as np
 
 from . import tables
 from .errors import InputError
+from .files.lazy import FunctionArray
 from .inputs.convert import is_lazy
 from .inputs.image import Image
 from .inputs.source import Source
@@ -197,14 +198,12 @@ class Segmentation:
             )
         if not self._run.source.lazy:
             return np.asarray(self.labels[window])
-        window += (slice(None),) * (len(self.axes) - len(window))
-        picks = [range(n)[side] for n, side in zip(self.labels.shape, window, strict=True)]
-        if not all(picks):
-            return np.empty([len(pick) for pick in picks], np.uint8)
-        sides = (slice(min(p[0], p[-1]), max(p[0], p[-1]) + 1) for p in picks)
-        bounds = dict.fromkeys("TZYX", slice(0, 1)) | dict(zip(self.axes, sides, strict=True))
-        box = self._run.source.restore(self._run.window(bounds, Progress(progress)))
-        return box[tuple(slice(None, None, pick.step) for pick in picks)]
+
+        def read(box: tuple[slice, ...]) -> np.ndarray:
+            bounds = dict.fromkeys("TZYX", slice(0, 1)) | dict(zip(self.axes, box, strict=True))
+            return self._run.source.restore(self._run.window(bounds, Progress(progress)))
+
+        return FunctionArray(self.labels.shape, self.labels.dtype, read)[window]
 
     def with_model(self, model: "Model") -> "Segmentation":
         """This result under an edit of its model: renamed, merged, or with other chosen classes."""

@@ -5,6 +5,7 @@ from napari.layers import Image, Labels, Points, Shapes
 from skimage.measure import points_in_poly
 
 from napari_bayesseg import InputError, region_mask, stack_channels
+from napari_bayesseg.files import lazy
 from napari_bayesseg.inputs import deferred
 from napari_bayesseg.inputs.regions import region_labels
 
@@ -27,7 +28,7 @@ def in_layer(image, layer):
 
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(deferred, "CHUNK_PIXELS", 64)
+    monkeypatch.setattr(lazy, "CHUNK_PIXELS", 64)
 
 
 @pytest.mark.parametrize("seed", range(6))

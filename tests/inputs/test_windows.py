@@ -45,3 +45,13 @@ def test_files_and_zarr_arrays_are_read_directly_until_they_are_changed(tmp_path
         np.testing.assert_array_equal(windows.read(0, [BOX])[0][0], image[None][BOX])
         data[:] = 7
         assert (Windows.of(data, "YX").read(0, [BOX])[0] == 7).all()
+
+
+def test_tasks_read_a_stored_dask_array_themselves_and_share_a_computed_one():
+    image = field(40, side=200)
+    data = da.from_zarr(zarr.array(image, chunks=(64, 64)))
+    assert not Windows.of(data, "YX").computed
+    for computed in (data + 1, data.persist(), da.ones(image.shape, chunks=64)):
+        assert Windows.of(computed, "YX").computed
+    model = bs.fit(image)
+    np.testing.assert_array_equal(model.segment(data).labels, model.segment(image).labels)

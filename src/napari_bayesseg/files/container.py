@@ -55,7 +55,7 @@ class Scene:
 
 
 @dataclass(frozen=True)
-class Stored:
+class StoredImage:
     """One pyramid level of one scene, not yet read.
 
     Attributes
@@ -106,7 +106,7 @@ class Container(ABC):
     continuations: frozenset[Path] = frozenset()
 
     @abstractmethod
-    def open(self, scene: int, level: int) -> Stored:
+    def open(self, scene: int, level: int) -> StoredImage:
         """Describe one level of one scene. Level 0 always exists."""
 
     def close(self) -> None:  # noqa: B027 (most formats hold nothing open)
@@ -127,11 +127,6 @@ def calibration(**lengths: tuple[Any, Any]) -> dict[str, float]:
 def tidy(number: float) -> float:
     """Without the rounding error of a change of unit, so that 0.2 stays 0.2."""
     return float(f"{number:.12g}")
-
-
-def extent(window: Window) -> tuple[int, ...]:
-    """The shape of a window."""
-    return tuple(part.stop - part.start for part in window)
 
 
 def overlap(window: Window, corner: Any, shape: Any) -> tuple[Window, Window]:

@@ -5,17 +5,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from .container import Stored, Window, extent
+from ..engine.grid import extent
+from .container import StoredImage, Window
 
 _STAND_INS = {"Z": "depths", "T": "times"}
 
 
-def regular(stored: Stored) -> Stored:
+def regular(stored: StoredImage) -> StoredImage:
     """The same pixels, with Y and X, and with C at most once among the axes longer than 1."""
     return _one_channel_axis(_with_plane(stored))
 
 
-def _with_plane(stored: Stored) -> Stored:
+def _with_plane(stored: StoredImage) -> StoredImage:
     """A scan in X and Z, or of one line over time, is shown as the picture that it makes."""
     for lacking, sides in (("Y", "rows"), ("X", "columns")):
         spare = next((axis for axis in _STAND_INS if axis in stored.axes), None)
@@ -30,7 +31,7 @@ def _with_plane(stored: Stored) -> Stored:
     return stored
 
 
-def _one_channel_axis(stored: Stored) -> Stored:
+def _one_channel_axis(stored: StoredImage) -> StoredImage:
     """Each wavelength or lifetime bin of each detector becomes a channel of the first C."""
     dims = [i for i, axis in enumerate(stored.axes) if axis == "C" and stored.shape[i] > 1]
     if len(dims) < 2:

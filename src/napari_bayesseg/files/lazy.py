@@ -1,19 +1,21 @@
-"""A file as a dask array that can be sent to other processes."""
+"""Arrays that are read one window at a time: files, and anything else that gives windows."""
 
 import math
 import secrets
 import threading
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 from weakref import WeakValueDictionary
 
 import numpy as np
 
-from .container import Stored, Unreadable, Window, extent
+from ..engine.grid import extent
+from .container import StoredImage, Unreadable, Window
 from .formats import explained, is_image, is_zarr, open_container
 from .layout import regular
 
@@ -22,6 +24,8 @@ from .layout import regular
 _PLANE_PIXELS = 2**22
 _VOLUME_PIXELS = 2**24
 _DESCRIBED_FILES = 32
+# Pixels in one chunk of a `lazy_array`: it bounds what a task makes to some tens of megabytes.
+CHUNK_PIXELS = 2**21
 
 _opening = threading.Lock()
 # By the name of the dask array that reads from each. That array's graph keeps it alive.
@@ -80,9 +84,52 @@ class Windowed(ABC):
         return da.from_array(self, chunks, name=name, asarray=False, fancy=False, meta=meta)
 
 
+@dataclass(frozen=True, eq=False)
+class FunctionArray(Windowed):
+    """An array whose windows a function gives."""
+
+    function: Callable[[Window], Any]
+
+    def read(self, window: Window) -> np.ndarray:
+        return np.asanyarray(self.function(window))
+
+
+def lazy_array(
+    read: Callable[[Window], Any], shape: tuple[int, ...], dtype: Any, chunks: Any = None
+) -> Any:
+    """A dask array of what `read` gives for a window."""
+    import dask.array as da
+
+    chunks = chunks or da.core.normalize_chunks("auto", shape, limit=CHUNK_PIXELS, dtype=np.uint8)
+    return FunctionArray(shape, np.dtype(dtype), read).as_dask(chunks)
+
+
 def reader_of(data: Any) -> Windowed | None:
-    """What a dask array reads from, if `Windowed.as_dask` made it and nothing has changed it."""
-    return _readers.get(data.name)
+    """What a task can read a dask array's windows from, unless they depend on other tasks."""
+    if reader := _readers.get(data.name):
+        return reader
+    if _only_reads(data):
+        return FunctionArray(data.shape, data.dtype, partial(_computed, data))
+    return None
+
+
+def _only_reads(data: Any) -> bool:
+    """Whether the graph is one stored array and a read for each chunk, as ``from_zarr`` makes.
+
+    A window of such a graph costs one read. In any other, windows that overlap would repeat work.
+    """
+    layers = sorted(getattr(data.dask, "layers", {}).values(), key=len)
+    if [len(layer) for layer in layers] != [1, data.npartitions] or data.npartitions == 1:
+        return False
+    (stored,) = layers[0].values()
+    return getattr(stored, "shape", None) == data.shape
+
+
+def _computed(data: Any, window: Window) -> np.ndarray:
+    """A window, on this thread but through the graph, which may hold a lock or its own reader."""
+    import dask
+
+    return data[window].compute(scheduler=dask.get, callbacks=[])
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,7 +163,7 @@ class FilePixels(Windowed):
 
 
 @lru_cache(_DESCRIBED_FILES)
-def _described(path: Path, scene: int, level: int, version: tuple[int, ...]) -> Stored:
+def _described(path: Path, scene: int, level: int, version: tuple[int, ...]) -> StoredImage:
     with closing(open_container(path)) as container:
         return regular(container.open(scene, level))
 

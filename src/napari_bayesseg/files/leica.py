@@ -10,15 +10,15 @@ from xml.etree.ElementTree import Element
 import liffile
 import numpy as np
 
+from ..engine.grid import extent
 from .container import (
     Container,
     Damaged,
     Scene,
-    Stored,
+    StoredImage,
     Unreadable,
     Window,
     calibration,
-    extent,
     overlap,
 )
 from .leica_tiles import Tiles, mosaics
@@ -38,7 +38,7 @@ class _Dimension(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Part:
+class _SeriesScene:
     """One scene of a series: some of its tiles, `offset` bytes into its block."""
 
     series: Element
@@ -57,14 +57,14 @@ class Lif(Container):
         for name, series in _series(
             root.findall("Element/Children/Element") or root.findall("Element")
         ):
-            parts = list(_parts(series))
+            parts = list(_series_scenes(series))
             self._parts += parts
             self.scenes += [
                 Scene(f"{name} position {i}" if len(parts) > 1 else name, path)
                 for i in range(len(parts))
             ]
 
-    def open(self, scene: int, level: int) -> Stored:
+    def open(self, scene: int, level: int) -> StoredImage:
         part = self._parts[scene]
         if part.series.find("Data/Image") is None:
             raise Unreadable(
@@ -102,7 +102,7 @@ class Lif(Container):
         axes.insert(at, "C")
         shape.insert(at, len(offsets))
         sizes = {_LETTERS[n]: (dims[n].micrometres, "um") for n in numbers if _LETTERS[n] in "ZYX"}
-        return Stored(
+        return StoredImage(
             read,
             (*shape, offsets.shape[1]),
             dtype,
@@ -150,7 +150,7 @@ def _dimensions(series: Element) -> dict[int, _Dimension]:
     return dims
 
 
-def _parts(series: Element) -> Iterator[_Part]:
+def _series_scenes(series: Element) -> Iterator[_SeriesScene]:
     dims = _dimensions(series)
     groups: list[Tiles] = [{0: (0, 0)}]
     if _TILES in dims:
@@ -160,7 +160,7 @@ def _parts(series: Element) -> Iterator[_Part]:
     others = [dim for number, dim in dims.items() if number not in (*_LETTERS, _TILES)]
     for place in np.ndindex(*(dim.length for dim in others)):
         offset = sum(index * dim.stride for index, dim in zip(place, others, strict=True))
-        yield from (_Part(series, offset, tiles) for tiles in groups)
+        yield from (_SeriesScene(series, offset, tiles) for tiles in groups)
 
 
 def _channels(series: Element) -> tuple[np.ndarray, np.ndarray, tuple[str, ...]]:

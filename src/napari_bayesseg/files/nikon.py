@@ -8,7 +8,8 @@ from typing import Any
 import nd2
 import numpy as np
 
-from .container import Container, Scene, Stored, Window, calibration, extent, recorded
+from ..engine.grid import extent
+from .container import Container, Scene, StoredImage, Window, calibration, recorded
 
 # The loops of an experiment. Any other, such as over stage positions, makes separate images.
 _LETTERS = {"TimeLoop": "T", "NETimeLoop": "T", "ZStackLoop": "Z"}
@@ -31,7 +32,7 @@ class Nd2(Container):
             for place in self._places
         ]
 
-    def open(self, scene: int, level: int) -> Stored:
+    def open(self, scene: int, level: int) -> StoredImage:
         numbers = self._frame_numbers(self._places[scene])
         (n_frames, depth), notes = recorded(numbers < self._attributes.sequenceCount, "TZ")
         n_channels, plane = self._attributes.channelCount or 1, self._attributes.heightPx
@@ -54,7 +55,7 @@ class Nd2(Container):
                     del frame, part  # They are views of the file, which is about to close.
             return pixels
 
-        return Stored(
+        return StoredImage(
             read,
             (n_frames, n_channels, depth, *sides),
             self._dtype,

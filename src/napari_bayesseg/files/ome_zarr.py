@@ -9,7 +9,7 @@ import numpy as np
 import zarr
 
 from ..inputs.image import MICROMETRE, Coordinates
-from .container import Container, Scene, Stored, Unreadable, calibration, tidy
+from .container import Container, Scene, StoredImage, Unreadable, calibration, tidy
 from .formats import is_zarr
 
 _LETTERS = {"time": "T", "channel": "C", **{axis.lower(): axis for axis in "TZYXC"}}
@@ -28,7 +28,7 @@ class Zarr(Container):
         self._images = list(_images(path))
         self.scenes = [Scene("/".join(i.relative_to(path).parts), path) for i in self._images]
 
-    def open(self, scene: int, level: int) -> Stored:
+    def open(self, scene: int, level: int) -> StoredImage:
         image = self._node(self._images[scene])
         if isinstance(image, zarr.Array):
             names = getattr(image.metadata, "dimension_names", None)
@@ -144,5 +144,5 @@ def _bare_axes(names: Any, array: Any) -> str:
     return plane.rjust(array.ndim, "Q")
 
 
-def _stored(array: Any, axes: str) -> Stored:
-    return Stored(array.__getitem__, array.shape, array.dtype, axes, array.chunks)
+def _stored(array: Any, axes: str) -> StoredImage:
+    return StoredImage(array.__getitem__, array.shape, array.dtype, axes, array.chunks)

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import PIL.Image
 
-from .container import Container, Scene, Stored, Unreadable, Window
+from .container import Container, Scene, StoredImage, Unreadable, Window
 
 # Pillow's modes for one number a pixel.
 _GREY = {"1": "bool", "L": "u1", "LA": "u1", "I": "i4", "F": "f4"}
@@ -22,7 +22,7 @@ class Picture(Container):
         self._path = path
         self.scenes = [Scene("", path)]
 
-    def open(self, scene: int, level: int) -> Stored:
+    def open(self, scene: int, level: int) -> StoredImage:
         with self._path.open("rb") as file:
             header = file.read(_PNG_TYPE + 1)
         with self._picture() as picture:
@@ -41,7 +41,7 @@ class Picture(Container):
             return np.atleast_3d(decode())[..., :samples].reshape(shape)[window].copy()
 
         notes = (f"It holds {n_frames} frames, and only the first is read.",) * (n_frames > 1)
-        return Stored(read, shape, np.dtype(dtype), "YXS"[: len(shape)], shape, notes=notes)
+        return StoredImage(read, shape, np.dtype(dtype), "YXS"[: len(shape)], shape, notes=notes)
 
     def _picture(self) -> PIL.Image.Image:
         try:

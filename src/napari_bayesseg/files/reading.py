@@ -12,7 +12,7 @@ import numpy as np
 from ..errors import InputError, require_memory
 from ..inputs.image import AXES_HELP, MICROMETRE, Coordinates, Image
 from .atomic import PathLike, absolute
-from .container import Scene, Stored
+from .container import Scene, StoredImage
 from .formats import explained, open_container, stem
 from .layout import regular
 from .lazy import FilePixels, chunks_for, stamp
@@ -117,7 +117,7 @@ class ImageFile:
         with explained(self.path):
             self._container = open_container(self.path)
         self.scenes: list[Scene] = self._container.scenes
-        self._opened: dict[tuple[int, int], Stored] = {}
+        self._opened: dict[tuple[int, int], StoredImage] = {}
 
     def __enter__(self) -> "ImageFile":
         return self
@@ -177,7 +177,7 @@ class ImageFile:
         name, channels = stem(self.path), info.channel_names
         return Image(data, info.axes, info.spacing, info.unit, name, channels, grid=info.grid)
 
-    def _stored(self, scene: int, level: int) -> Stored:
+    def _stored(self, scene: int, level: int) -> StoredImage:
         self._check_index("scene", scene, len(self.scenes))
         if level != 0:
             self._check_index("level", level, self._stored(scene, 0).n_levels)
@@ -204,11 +204,11 @@ class ImageFile:
             )
 
 
-def _kept(stored: Stored) -> tuple[bool, ...]:
+def _kept(stored: StoredImage) -> tuple[bool, ...]:
     return tuple(n > 1 or axis in "YX" for axis, n in zip(stored.axes, stored.shape, strict=True))
 
 
-def _name_axes(stored: Stored, given: str | None, path: Path) -> tuple[str, tuple[str, ...]]:
+def _name_axes(stored: StoredImage, given: str | None, path: Path) -> tuple[str, tuple[str, ...]]:
     kept = _kept(stored)
     axes = "".join(compress(stored.axes, kept))
     if given is not None:

@@ -8,8 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
+from ..engine.grid import extent
 from ..errors import InputError
-from .container import Container, Scene, Stored, Window, extent
+from .container import Container, Scene, StoredImage, Window
 from .formats import COMPANION, explained, is_image, natural_key, open_container
 
 # Scanners leave a preview or two beside the slices. More than this share is a second series.
@@ -23,7 +24,7 @@ class Slices(Container):
         self._files, self._notes = _series(path)
         self.scenes = [Scene("", path)]
 
-    def open(self, scene: int, level: int) -> Stored:
+    def open(self, scene: int, level: int) -> StoredImage:
         with explained(self._files[0]), closing(open_container(self._files[0])) as container:
             own = _own_scene(container, self._files[0])
             first = container.open(own, level)
@@ -54,7 +55,7 @@ def _own_scene(container: Container, path: Path) -> int:
     return next((number for number, s in scenes if path in (s.home, *s.parts)), 0)
 
 
-def _read_slice(path: Path, level: int, window: Window, first: Stored) -> np.ndarray:
+def _read_slice(path: Path, level: int, window: Window, first: StoredImage) -> np.ndarray:
     with explained(path), closing(open_container(path)) as container:
         stored = container.open(_own_scene(container, path), level)
         if (stored.shape, stored.dtype) != (first.shape, first.dtype):

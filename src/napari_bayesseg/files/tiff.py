@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import tifffile
 
+from ..engine.grid import extent
 from ..errors import require_memory
 from . import ome_xml
 from .container import (
@@ -15,10 +16,9 @@ from .container import (
     Container,
     Damaged,
     Scene,
-    Stored,
+    StoredImage,
     Unreadable,
     Window,
-    extent,
     recorded,
 )
 from .tiff_metadata import channel_names, pixel_sizes
@@ -63,7 +63,7 @@ class Tiff(Container):
     def close(self) -> None:
         self._file.close()
 
-    def open(self, scene: int, level: int) -> Stored:
+    def open(self, scene: int, level: int) -> StoredImage:
         base, position = self._places[scene]
         series, folder = base.levels[level], self._path.parent
         image = None
@@ -89,7 +89,7 @@ class Tiff(Container):
             found = pixels(_at(series, position, window)).reshape(extent(window))
             return found if greys is None else greys[found.view(np.uint8)]
 
-        return Stored(
+        return StoredImage(
             read,
             lengths,
             series.dtype if greys is None else greys.dtype,

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from .container import Window, extent, overlap
+from ..engine.grid import extent
+from .container import Window, overlap
 
 # Pixels that one thread decodes at a time.
 _BATCH_PIXELS = 2**20

@@ -9,7 +9,8 @@ from xml.etree import ElementTree
 import numpy as np
 from pylibCZIrw import czi
 
-from .container import Container, Scene, Stored, Unreadable, Window, calibration, extent, recorded
+from ..engine.grid import extent
+from .container import Container, Scene, StoredImage, Unreadable, Window, calibration, recorded
 
 _PIXEL_TYPES = {
     "Gray8": ("u1", 1),
@@ -43,7 +44,7 @@ class Czi(Container):
         self._places = sorted(self._planes)
         self.scenes = [Scene(self._name(dict(place)), path) for place in self._places]
 
-    def open(self, scene: int, level: int) -> Stored:
+    def open(self, scene: int, level: int) -> StoredImage:
         place, planes = dict(self._places[scene]), self._planes[self._places[scene]]
         if unknown := set(planes.values()) - _PIXEL_TYPES.keys():
             raise Unreadable(f"its pixels are {min(unknown)}. Export it from ZEN as OME-TIFF.")
@@ -75,7 +76,7 @@ class Czi(Container):
             channel.get("Name") or channel.get("Id", "")
             for channel in self._xml.iterfind(f"{_DIMENSIONS}/Channels/Channel")
         ]
-        return Stored(
+        return StoredImage(
             read,
             (*counts, box.h, box.w, max(samples)),
             dtype,

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError
-from .deferred import deferred
+from ..files.lazy import lazy_array
 from .image import Image, default_axes
 
 
@@ -58,7 +58,7 @@ def as_array(data: Any, name: str) -> Any:
     if hasattr(data, "dims"):  # xarray
         data = data.data
     if getattr(data, "chunks", None) and not is_lazy(data):
-        data = deferred(data.__getitem__, tuple(data.shape), data.dtype, "auto")
+        data = lazy_array(data.__getitem__, tuple(data.shape), data.dtype, "auto")
     elif not is_lazy(data) and not np.ma.isMaskedArray(data):
         try:
             data = np.asarray(data)

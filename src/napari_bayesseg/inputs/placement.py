@@ -4,10 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from ..files.container import Window
 from .image import Image
-
-Window = tuple[slice, ...]
-"""A box on the grid of an image's labels: one slice, with start and stop, for each axis."""
 
 
 def layer_axes(image: Image) -> str:

@@ -8,12 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from ..engine.grid import extent
 from ..errors import InputError
+from ..files.container import Window
+from ..files.lazy import lazy_array
 from .convert import as_image
-from .deferred import deferred
 from .image import Image
 from .layers import unwrapped
-from .placement import Window, labels_to_layer, layer_axes
+from .placement import labels_to_layer, layer_axes
 
 # The polygon then strays from an ellipse by under a pixel, up to a radius of 26,000.
 ELLIPSE_CORNERS = 360
@@ -66,16 +68,16 @@ def _covered(sampler: Sampler, exclude: bool, window: Window) -> np.ndarray:
 def _on_grid(sampler: Sampler, varies: np.ndarray, dtype: Any, image: Image) -> Any:
     """The sampler's values, worked out only once along the axes where nothing `varies`."""
     if not isinstance(image.data, np.ndarray):
-        return deferred(partial(_repeated, sampler, varies), image.label_shape, dtype)
+        return lazy_array(partial(_repeated, sampler, varies), image.label_shape, dtype)
     shape = tuple(np.where(varies, image.label_shape, 1).tolist())
-    compact = deferred(sampler, shape, dtype).compute(scheduler="synchronous")
+    compact = lazy_array(sampler, shape, dtype).compute(scheduler="synchronous")
     return compact if shape == image.label_shape else np.broadcast_to(compact, image.label_shape)
 
 
 def _repeated(sampler: Sampler, varies: np.ndarray, window: Window) -> np.ndarray:
     sides = zip(window, varies, strict=True)
     compact = sampler(tuple(side if needed else slice(0, 1) for side, needed in sides))
-    return np.broadcast_to(compact, _shape(window))
+    return np.broadcast_to(compact, extent(window))
 
 
 def _labels_sampler(layer: Any, image: Image) -> tuple[Sampler, np.ndarray, Any]:
@@ -112,7 +114,7 @@ def _nearest_level(layer: Any, matrix: np.ndarray) -> tuple[Any, np.ndarray]:
 def _sample_labels(data: Any, matrix: np.ndarray, window: Window) -> np.ndarray:
     """The nearest pixel of `data` to each pixel of the window."""
     grid = np.ogrid[window]
-    indices, box, inside = [], [], np.ones(_shape(window), bool)
+    indices, box, inside = [], [], np.ones(extent(window), bool)
     for row, size in zip(matrix, data.shape, strict=True):
         place = sum(step * along for step, along in zip(row, grid, strict=False) if step) + row[-1]
         index = np.floor(place + 0.5 + NEGLIGIBLE).astype(np.intp)
@@ -173,7 +175,7 @@ def _strokes(points: np.ndarray, width: float) -> Iterator[np.ndarray]:
 
 
 def _sample_polygons(polygons: list[Any], window: Window) -> np.ndarray:
-    covered = np.zeros(_shape(window), bool)
+    covered = np.zeros(extent(window), bool)
     for plane, corners, fixed in polygons:
         part = list(window)
         lows, highs = np.ceil(corners.min(axis=0)), np.ceil(corners.max(axis=0))
@@ -202,7 +204,3 @@ def _fill(corners: np.ndarray, rows: slice, columns: slice) -> np.ndarray:
     flips = np.zeros((len(y), width + 1), bool)
     np.logical_xor.at(flips, (row, np.clip(np.ceil(x) - columns.start, 0, width).astype(int)), True)
     return np.logical_xor.accumulate(flips[:, :-1], axis=1)
-
-
-def _shape(window: Window) -> tuple[int, ...]:
-    return tuple(side.stop - side.start for side in window)

@@ -6,13 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from ..engine.grid import Box, extent
 from ..engine.threads import thread_map
 from ..files.lazy import reader_of
 from .axes import arrange
 from .convert import is_lazy
-
-Box = tuple[slice, ...]
-"""Bounds along z, y and x, each with a start and a stop."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +31,7 @@ class Windows:
         if is_lazy(data):
             # Reading a file's or zarr's boxes directly keeps tasks independent of each other, and
             # so holds a few chunks in memory where shared overlaps would hold a whole slab. Any
-            # other graph is left to dask, since it may hold a lock or a reader of its own.
+            # graph that computes its pixels is left to dask, which then computes each chunk once.
             return cls(reader_of(data) or data, axes)
         if not np.ma.isMaskedArray(data):
             data = data[tuple(slice(None if step else 1) for step in data.strides)]
@@ -65,7 +63,7 @@ class Windows:
                     found = [dask.optimize(part)[0] for part in found]
                 found = list(dask.compute(*found))
             found = [_canonical(np.asanyarray(part), self.axes)[0] for part in found]
-        shapes = [tuple(side.stop - side.start for side in box) for box in boxes]
+        shapes = map(extent, boxes)
         return [
             part if part.shape[1:] == shape else np.broadcast_to(part, (len(part), *shape))
             for part, shape in zip(found, shapes, strict=True)
