@@ -6,8 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 from typing import Any
 
-import dask
-
 from ..engine.threads import serial, thread_count
 from ..progress import Callback, Progress
 
@@ -19,12 +17,16 @@ def active_client() -> Any:
     """The ``distributed.Client`` that dask would compute on, or None."""
     if "distributed" not in sys.modules:  # asking dask would import it, which takes a while
         return None
+    import dask
+
     scheduler = dask.base.get_scheduler()
     return getattr(scheduler, "__self__", None)
 
 
 def compute_blocks(tasks: Iterable[Any], progress: Callback | None, stage: str) -> list[Any]:
     """The results, which should be small, of dask delayed `tasks`."""
+    import dask
+
     tasks, report = list(tasks), Progress(progress)
     report(0, stage)
     if client := active_client():
