@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 _STRAY_LIGHT = 0.26  # version 1 widened each class to this share of the way to its neighbour
-_SOFTENING, _SOFT_SIGMA = 0.6, 0.8  # and moved the pixels of a blurred image towards their mean
 
 
 def from_version_1(content: dict[str, Any]) -> dict[str, Any]:
@@ -15,17 +14,7 @@ def from_version_1(content: dict[str, Any]) -> dict[str, Any]:
     surfaces = np.array([part["mean"] for part in parts], float)
     covariances = np.array([part["covariance"] for part in parts], float)
     shares, means = np.array([part["share"] for part in parts], float), surfaces[:, :, 0]
-    features: dict[str, Any] = {"kind": "raw"}
-    if method == "auto":
-        covariances = _widened(means, covariances)
-        features = {
-            "kind": "intensity",
-            "origin": [0.0] * means.shape[1],
-            "sigma": _SOFT_SIGMA,
-            "softening": _SOFTENING * (old["blur"] > 0),
-            "width": 0.0,
-            "knee": None,
-        }
+    covariances = _widened(means, covariances) if method == "auto" else covariances
     weights = shares / shares.sum() if method == "mdl" else np.ones(len(parts))
     components = [
         {"member_of": k, "share": part["share"], "weight": weight, "mean": part["mean"]}
@@ -41,7 +30,7 @@ def from_version_1(content: dict[str, Any]) -> dict[str, Any]:
     classifier = {
         "settings": old["settings"],
         "preprocessor": channels | {"mixing": old["mixing"]},
-        "features": features,
+        "features": {"kind": "raw"},
         "mixture": {"components": components, "beta": old["beta"], "sweeps": old["sweeps"]},
         "populations": populations,
         "spacing": old["spacing"],

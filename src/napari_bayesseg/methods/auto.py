@@ -58,9 +58,11 @@ class Auto(Method):
         members = np.equal.outer(range(len(classes)), parts) * seen.weights
         first = class_moments(values, members.astype(np.float32))
 
+        stray = STRAY_LIGHT * isinstance(features, intensity.IntensityFeatures)
+
         def estimate(moments: np.ndarray) -> Mixture:
             # The places keep a small say, so that no class that was counted can die.
-            return _mixture(moments + first, classes, seen.floor)
+            return _mixture(moments + first, classes, seen.floor, stray)
 
         spacing = _grid_spacing(sample.spacing, features.step)
         refinement = Refinement(
@@ -160,7 +162,7 @@ def _grid_spacing(spacing: Spacing, step: int) -> Spacing:
     return spacing if step == 1 else (max(spacing[0] / step, 1), spacing[1], spacing[2])
 
 
-def _mixture(moments: np.ndarray, classes: np.ndarray, floor: np.ndarray) -> Mixture:
+def _mixture(moments: np.ndarray, classes: np.ndarray, floor: np.ndarray, stray: float) -> Mixture:
     """The classes as they label: alike in spread, and each as wide as its stray light reaches.
 
     Otherwise a quiet background would give up any faint halo to a class that is merely wide.
@@ -171,7 +173,7 @@ def _mixture(moments: np.ndarray, classes: np.ndarray, floor: np.ndarray) -> Mix
         distances = np.square(means[:, None] - means).sum(2)
         distances[classes[:, None] == classes] = np.inf
         variances, axes = np.linalg.eigh(covariances)
-        variances = np.maximum(variances, STRAY_LIGHT**2 * distances.min(1, keepdims=True))
+        variances = np.maximum(variances, stray**2 * distances.min(1, keepdims=True))
         covariances = axes * variances[:, None] @ axes.mT
     wider = Gaussians.from_parameters(means[..., None], covariances, fitted.counts)
     return Mixture.of(wider, classes, cap=CAP, beta=1.0)

@@ -17,8 +17,8 @@ from ..engine.moments import as_matrices, from_matrices, point_moments
 from ..engine.partition import Partition
 from .descent import PARAMETER_COST
 
-LABEL_COST = 1.2  # times the labels' entropy: at 1, an even spread of values would be a tie
-CLASS_COST = 0.01  # nats for each place: a class of a few places would be a tie
+LABEL_COST = 1.12  # times the labels' entropy: at 1, an even spread of values would be a tie
+CLASS_COST = 0.02  # nats for each place: a class of a few places would be a tie
 POOLING = 0.6  # how far each covariance is drawn to their mean, so a wide class takes no halo
 START = 12  # Gaussians
 STEPS = 5
@@ -103,7 +103,7 @@ def class_gaussians(seen: Observations, labels: np.ndarray, start: np.ndarray) -
     return found
 
 
-PART_COST = 0.4
+PART_COST = 0.7
 
 
 def pooled(moments: np.ndarray, share: float) -> np.ndarray:

@@ -31,7 +31,8 @@ _SHARES = (0, 0.5, 1, 1.4)  # of each band. Smoothing flattens the slopes, so mo
 BAND_COST = 0.03  # nats that a band must save for each block
 # Any surface that imitates tissue sharpens its histogram a little. So a field counts only as its
 # saving in nats, times its size in deviations of a calm block, rises through this range.
-CONVINCING = 0.65, 1.0
+CONVINCING = 0.5, 0.8
+WIDER = 2.0  # times the median distance from the commonest level
 _POINTS, _FEWEST = 4096, 256  # blocks that a histogram is made of
 _LINEAR = 10  # the histogram is linear within this many deviations, and then logarithmic
 _DIMMEST = 0.2  # of the mean light: correcting for less would only magnify noise
@@ -112,27 +113,26 @@ def estimate(overview: Overview, uneven: bool) -> Estimate:
     flat = flat[thin(len(flat), _POINTS)]
     weights, deviation = _tukey(step[flat], limit), noise / 2.5
 
-    height, cell, heights = None, (1, 1, 1), np.zeros_like(values)
+    radius, flats = max(3 * deviation, FLAT_EDGES * edge / 2), values[:, flat]
+    even, height, gain, cell = values, None, None, (1, 1, 1)
     if uneven and len(flat) >= _FEWEST:
-        bands, cell = _surface(overview, parts, [_tukey(part, limit) for part in steps])
-        seen = _read(bands, (at * overview.block + np.divide(overview.block, 2)) / cell - 0.5)
-        pairs = zip(values[:, flat], seen[..., flat].swapaxes(0, 1), strict=True)
-        shares = np.array([_shares(*pair, weights, deviation) for pair in pairs], f32)
+        bands, grid = _surface(overview, parts, [_tukey(part, limit) for part in steps])
+        seen = _read(bands, (at * overview.block + np.divide(overview.block, 2)) / grid - 0.5)
+        planes = zip(flats, seen[..., flat].swapaxes(0, 1), strict=True)
+        found = [_weigh(*pair, weights, deviation, radius) for pair in planes]
+        shares, contrasts = (np.array(column, f32) for column in zip(*found, strict=True))
         if shares.any():
-            height = np.einsum("cb,bc...->c...", shares, bands)
-            heights = np.einsum("cb,bcn->cn", shares, seen)
-    even = values - heights
-    level = _mode(even[:, flat], weights, max(3 * deviation, FLAT_EDGES * edge / 2))
+            height, cell = np.einsum("cb,bc...->c...", shares, bands), grid
+            even = values - np.einsum("cb,bcn->cn", shares, seen)
+            if contrasts.any():
+                gain = np.maximum(1 + contrasts[:, None, None, None] * height, f32(_DIMMEST))
+    level = _mode(even[:, flat], weights, radius)
+    # Where no level stands out, the commonest is a matter of chance, and a wider one is steadier.
+    spread = WIDER * quantile(np.linalg.norm(even[:, flat] - level[:, None], axis=0), 0.5)
+    level = _mode(even[:, flat], weights, spread) if spread > radius else level
     rise = even - level[:, None].astype(f32)
     lean = rise @ excess / (np.linalg.norm(rise, axis=0) @ excess + 1e-30)
-    if height is None:
-        return Estimate(FlatField(level, lean), even, deviation)
-    least = max(8 * deviation, FLAT_EDGES * edge)
-    pairs = zip(rise[:, flat], heights[:, flat], strict=True)
-    contrasts = np.array([_contrast(*pair, weights, deviation, least) for pair in pairs], f32)
-    gain = np.maximum(1 + contrasts[:, None, None, None] * height, f32(_DIMMEST))
-    field = FlatField(level, lean, height, gain if contrasts.any() else None, cell)
-    return Estimate(field, even, deviation)
+    return Estimate(FlatField(level, lean, height, gain, cell), even, deviation)
 
 
 def _some_blocks(
@@ -235,11 +235,11 @@ def _entropy(
     return float((weights @ stretch - counts @ np.log(density)) / counts.sum())
 
 
-def _shares(
-    values: np.ndarray, bands: np.ndarray, weights: np.ndarray, deviation: float
-) -> np.ndarray:
-    """How much of each band (band, n) gives the values their sharpest histogram."""
-    values = values - f32(_mode((values - bands.sum(0))[None], weights, 3 * deviation)[0])
+def _weigh(
+    values: np.ndarray, bands: np.ndarray, weights: np.ndarray, deviation: float, radius: float
+) -> tuple[np.ndarray, float]:
+    """The share of each band (band, n), and the contrast, that give the sharpest histogram."""
+    values = values - f32(np.median((values - bands.sum(0))[::8]))
 
     @lru_cache
     def cost(shares: tuple[float, ...]) -> float:
@@ -247,11 +247,17 @@ def _shares(
         return _entropy(even, weights, deviation) + BAND_COST * sum(shares)
 
     best = min(map(tuple, np.tri(len(bands) + 1, len(bands), -1).tolist()), key=cost)
-    for band in range(len(bands)):
+    for band in range(len(bands) if any(best) else 0):
         best = min(((*best[:band], share, *best[band + 1 :]) for share in _SHARES), key=cost)
-    saved = cost((0,) * len(bands)) - cost(best) + BAND_COST * sum(best)
-    size = float((np.array(best, f32) @ bands).std()) / deviation
-    return np.array(best) * np.interp(saved * size, CONVINCING, (0, 1))
+    if not any(best):
+        return np.array(best), 0.0
+    height = np.array(best, f32) @ bands
+    level = f32(_mode((values - height)[None], weights, radius)[0])
+    rise = values - height - level
+    contrast = _contrast(rise, height, weights, deviation, max(8 * deviation, 2 * radius))
+    after = min(_entropy(rise, weights, deviation, g) for g in (1.0, 1 + f32(contrast) * height))
+    evidence = (_entropy(values - level, weights, deviation) - after) * height.std() / deviation
+    return np.array(best) * np.interp(evidence, CONVINCING, (0, 1)), contrast
 
 
 def _contrast(

@@ -22,45 +22,43 @@ from .flat_field import CALM
 f32 = np.float32
 # Lengths are in pixels, and levels in deviations of the noise.
 LEAST_SIGMA, MOST_SIGMA = 1.0, 3.0
-SIGMA_NOISE = 7.0  # smoothing for a contrast of 1: it leaves noise of a 25th of the contrast
+SIGMA_NOISE = 6.0  # smoothing for a contrast of 1: it leaves noise of a 25th of the contrast
 SIGMA_WIDTH = 0.11  # of an edge's width: the grain of wide objects is coarse too
 WIDEST = 60.0
 # Shares of an edge's width. The levels beside it ignore specks, reach across it, and fade.
-LEVEL_BLUR, LEVEL_REACH, LEVEL_FADE = 0.17, 0.6, 0.25
+LEVEL_BLUR, LEVEL_REACH, LEVEL_FADE = 0.17, 0.42, 0.25
 EDGE_WIDTHS = 3.0  # a slope that takes longer to join the two levels belongs to no edge
-LEAST_SLOPE = 2.0  # on gentler slopes a rim lies within the noise, and the pixels place it best
-AREA_POWER, HEIGHT_POWER, CLIPPED, FAINT = 0.2, 0.55, 0.05, 0.5
-KNEE, KNEE_NOISES = 0.35, 4.0  # the scale is linear up to this share of the contrast, or this level
+LEAST_SLOPE = 1.3  # on gentler slopes a rim lies within the noise, and the pixels place it best
+OUTLINE_POWER, EDGE_SLOPES = 0.7, 3.0
+AREA_POWER, HEIGHT_POWER, CLIPPED, FAINT = 0.3, 0.55, 0.05, 0.5
+KNEE, KNEE_NOISES = 0.4, 3.0  # the scale is linear up to this share of the contrast, or this level
 INTERIOR = 0.4  # of the steepest slope nearby
-WHITE = 1.3  # times the slopes of white noise: steeper insides are the specimen's own texture
+WHITE = 1.8, 2.8  # times the slopes of white noise: steeper insides are the specimen's own texture
 # Shares of the contrast by which a class varies at the least: always, and if objects have texture.
 LEAST_SPREAD, TEXTURED_SPREAD = 0.03, 0.09
-SOFTENING = 0.7
 _POINTS = 2**15
 
 
 @dataclass(frozen=True)
 class IntensityFeatures(FeatureSet):
-    """The planes less their `origin`, smoothed, sharpened, and compressed past `knee`.
+    """The planes less their `origin`, sharpened, and compressed past `knee`.
 
     Attributes
     ----------
     origin : the ground's level in each plane
     sigma : of the Gaussian that hides the noise
-    softening : how far each pixel is moved towards that smoothed image
     width : of a typical edge, or 0 if edges are left alone
     knee : of the asinh scale, or None for a linear one
     """
 
     origin: tuple[float, ...]
     sigma: float
-    softening: float
     width: float
     knee: float | None
     kind: Literal["intensity"] = "intensity"
 
     def __post_init__(self) -> None:
-        if not (0 <= self.sigma <= 10 and 0 <= self.softening <= 1 and 0 <= self.width <= WIDEST):
+        if not (0 <= self.sigma <= 10 and 0 <= self.width <= WIDEST):
             raise ValueError("the smoothing or the width of edges is out of range")
         if self.knee is not None and not 1e-9 < self.knee < 1e12:
             raise ValueError("the knee is out of range")
@@ -72,17 +70,15 @@ class IntensityFeatures(FeatureSet):
     def margin(self, spacing: Spacing) -> np.ndarray:
         """How many pixels along z, y and x a feature depends on, each way."""
         levels = self.width * (TRUNCATE * math.hypot(LEVEL_BLUR, LEVEL_FADE) + LEVEL_REACH)
-        reach = TRUNCATE * self.sigma + levels + 1 if self.width or self.softening else 0
+        reach = TRUNCATE * self.sigma + levels + 1 if self.width else 0
         return reach / np.array(spacing) + np.array([0, 1, 1]) * (self._level_step - 1)
 
     def transform(self, planes: np.ndarray, spacing: Spacing) -> np.ndarray:
         """The features (feature, z, y, x). The planes are overwritten."""
         planes -= np.array(self.origin, f32)[:, None, None, None]
-        if self.width or self.softening:
+        if self.width:
             smooth = smoothed(planes, self.sigma, spacing)
-            planes += f32(self.softening) * (smooth - planes)
-            if self.width:
-                self._sharpen([planes], smooth, slopes(smooth, spacing), spacing)
+            self._sharpen([planes], smooth, slopes(smooth, spacing), spacing)
         return planes if self.knee is None else compress(planes, self.knee)
 
     def places(self, planes: np.ndarray, spacing: Spacing) -> Places:
@@ -90,7 +86,6 @@ class IntensityFeatures(FeatureSet):
         planes = planes - np.array(self.origin, f32)[:, None, None, None]
         smooth = smoothed(planes, self.sigma, spacing)
         slope, both = slopes(smooth, spacing), [planes, smooth.copy()]
-        planes += f32(self.softening) * (smooth - planes)
         if self.width:
             self._sharpen(both, smooth, slope, spacing)
         steepest = dilate(slope, max(3 * self.sigma, 0.7 * self.width) / np.array(spacing))
@@ -152,13 +147,14 @@ def fit(
 ) -> tuple[IntensityFeatures, np.ndarray, Contrast]:
     """The features that suit these planes, the least variance of a class in each, and why."""
     found = _contrast(windows, weights, origin, LEAST_SIGMA, spacing)
-    sigma = min(max(SIGMA_NOISE / found.height, SIGMA_WIDTH * found.width), MOST_SIGMA)
-    if sigma > LEAST_SIGMA:
-        found = _contrast(windows, weights, origin, sigma, spacing)
+    sigma = SIGMA_NOISE / found.height
+    if windows[0].shape[1] > 1:  # smoothing across slices takes out noise too
+        sigma = min(sigma, (sigma**2 * spacing[0] / (2 * math.sqrt(math.pi))) ** (1 / 3))
+    if (sigma := min(max(sigma, SIGMA_WIDTH * found.width), MOST_SIGMA)) > LEAST_SIGMA:
+        found = _contrast(windows, weights, origin, sigma, spacing)._replace(texture=found.texture)
     knee = max(KNEE * found.height / max(1 + 1.2 * min(rising, 0), 0.1), KNEE_NOISES)
-    width = found.width if found.height / found.width > LEAST_SLOPE / 3 else 0.0
-    softening = SOFTENING * found.texture
-    features = IntensityFeatures(tuple(origin.tolist()), found.sigma, softening, width, knee)
+    width = found.width if found.height / found.width > LEAST_SLOPE / 2 else 0.0
+    features = IntensityFeatures(tuple(origin.tolist()), found.sigma, width, knee)
     spread = LEAST_SPREAD**2 + found.texture * TEXTURED_SPREAD**2
     floor = spread * math.asinh(found.height / knee) ** 2 + (0.3 * found.noise / knee) ** 2
     return features, np.full(len(origin), floor), found
@@ -193,13 +189,13 @@ def _contrast(
     gain = _noise_gain(sigma, spacing, windows[0].shape[1] > 1)
     calm = max(quantile(slope, CALM), CALM * gain)
     unclipped = (grain > CLIPPED) | (height < height.max() / 2)
-    top = _typical_height(height[unclipped], weight[unclipped])
+    top = _typical_height(height[unclipped], slope[unclipped], weight[unclipped])
     middle = (height > top / 3) & (height < 2 * top / 3)
     steep = weighted_median(slope[middle], slope[middle]) or top
-    tops = np.flatnonzero(height > top / 3)
-    tops = tops[slope[tops] <= quantile(slope[tops], INSIDE)]
-    white = WHITE * gain * quantile(grain[tops], 0.5) / 0.6
-    texture = max(1 - (white / (quantile(slope[tops], 0.5) + 1e-9)) ** 2, 0)
+    tops = np.flatnonzero((height > top / 3) & unclipped)
+    white = gain * quantile(grain[tops], 0.5) / 0.6
+    steepness = quantile(slope[tops], 0.12) / 0.36 / (white + 1e-9)
+    texture = float(np.interp(steepness, WHITE, (0, 1)))
     noise, known = 1.6 * sigma * calm, change[~np.isnan(change)]
     coherence = (
         math.log(max(np.square(known).sum() / (2 * (noise**2 + FAINT**2) * max(len(known), 1)), 1))
@@ -208,25 +204,27 @@ def _contrast(
     return Contrast(sigma, top, min(top / steep, WIDEST), noise, texture, coherence)
 
 
-INSIDE = 0.5
+def _typical_height(heights: np.ndarray, slope: np.ndarray, weights: np.ndarray) -> float:
+    """The median of the heights above the level at which the objects are steadiest.
 
-
-def _typical_height(heights: np.ndarray, weights: np.ndarray) -> float:
-    """The median of the heights above the level at which their area is steadiest.
-
-    Clutter thins out as the level rises, while objects keep their area up to their own height.
-    Of two such plateaus, the larger and the higher counts for more.
+    Clutter thins out as the level rises, while objects keep their area and outline up to their
+    own height. Of two such plateaus, the one with more outline counts for more, so that many
+    dim cells outweigh one patch of glare.
     """
-    if not (ground := weighted_median(heights, weights) or heights.mean() if len(heights) else 0):
+    if not len(heights) or not (ground := weighted_median(heights, weights) or heights.mean()):
         return 1.0
     bins = (4 * np.log2(np.maximum(heights / ground, 0.5)) + 4).astype(int)  # quarter octaves
-    areas = np.bincount(bins, weights, bins.max() + 8)[::-1].cumsum()[::-1]
-    level = np.arange(4, max(bins.max(), 4) + 1)
-    loss = np.log((areas[level - 2] + 5) / (areas[level + 2] + 1)) + 0.02
-    worth = (areas[level] + 1) ** AREA_POWER * 2 ** (HEIGHT_POWER * level / 4)
-    return weighted_median(heights, weights * (bins >= level[np.argmin(loss / worth)])) or float(
-        ground
-    )
+    size, level = bins.max() + 8, np.arange(4, max(bins.max(), 4) + 1)
+    area = np.bincount(bins, weights, size)[::-1].cumsum()[::-1]
+    # Slopes, summed over a band of levels, give the length of its outline: the coarea formula.
+    edges = np.maximum(slope - EDGE_SLOPES * weighted_median(slope, weights), 0)
+    outline = np.bincount(bins, weights * edges / np.maximum(heights, ground / 2), size)
+    outline = np.convolve(outline, (1, 2, 1), "same")
+    lost = np.log((area[level - 2] + 5) / (area[level + 2] + 1))
+    lost += np.abs(np.log((outline[level - 2] + 2) / (outline[level + 2] + 0.5))) / 2 + 0.15
+    worth = OUTLINE_POWER * np.log(outline[level] + 0.1) + AREA_POWER * np.log(area[level] + 1)
+    best = np.argmax(worth + HEIGHT_POWER * np.log(2) * level / 4 - np.log(lost))
+    return weighted_median(heights, weights * (bins >= level[best])) or float(ground)
 
 
 def _noise_gain(sigma: float, spacing: Spacing, deep: bool) -> float:

@@ -24,9 +24,10 @@ MEAN_WEIGHT, ALIGNMENT_WEIGHT = 0.7, 1.5  # beside the logarithm of an energy
 _NEAR, _FAR = 12, 32  # pixels, over which a change of texture must last
 # The window grows from cells to tissues as the texture persists from near to far.
 PERSISTENCE, WINDOWS = (0.5, 0.7), (3.5, 10.0)
-DRIFTS = (1.5, 0.75)  # of the usual change over three windows: the least spread of a class
+DRIFTS = (2.0, 0.6)  # of the usual change over three windows: the least spread of a class
 LEAST_SPREAD = 0.04
 CHANCE = 0.1  # ln of energy by which one even texture varies from place to place
+PLAIN = 0.42  # a larger change is no surer a sign
 LEAST_EVIDENCE = 0.04
 
 
@@ -119,7 +120,7 @@ def fit(
     faint = _FAINT * np.hstack([usable_pixels(part, 4096) for part in energies]).mean(1) + 1e-6
     logs = [np.log(part + faint.astype(f32)[:, None, None, None])[:-1] for part in energies]
     near, far = (_autocovariance(logs, lag // 4) for lag in (_NEAR, _FAR))
-    if cancelling * (math.sqrt(max(far, 0)) - CHANCE) < LEAST_EVIDENCE and not always:
+    if cancelling * (min(math.sqrt(max(far, 0)), PLAIN) - CHANCE) < LEAST_EVIDENCE and not always:
         return None
     window = float(np.interp(far / max(near, 1e-9), PERSISTENCE, WINDOWS))
     octaves = tuple(faint.tolist())[: len(OCTAVES) - (window < 6)]

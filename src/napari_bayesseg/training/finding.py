@@ -63,7 +63,8 @@ def _learn(
             "Crop the image to its data, or pass that part as `mask`."
         )
     lean = np.mean([field.lean for field in fields], axis=0)
-    signal = float(np.linalg.norm(lean) * np.sign(preprocessor.unmixing.mean(0) @ lean))
+    more = preprocessor.matrix.sum(1)
+    signal = float(lean @ more / np.linalg.norm(more))
     sample = Sample(windows, preprocessor.floor, spacing, preprocessor.unit_cost, origin, signal)
     found = method.fit(sample, settings, progress)
     step, count = found.features.step, found.mixture.n_classes
