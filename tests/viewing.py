@@ -2,7 +2,7 @@
 
 import numpy as np
 from qtpy.QtCore import QItemSelectionModel, Qt
-from qtpy.QtWidgets import QPushButton
+from qtpy.QtWidgets import QApplication, QPushButton
 
 # Long enough for the first compilation on a slow machine.
 PATIENCE_MS = 180_000
@@ -46,6 +46,27 @@ def cell(view, row, heading):
 def set_tick(view, row, heading, ticked):
     state = Qt.CheckState.Checked if ticked else Qt.CheckState.Unchecked
     view.model().setData(cell(view, row, heading), state.value, Qt.ItemDataRole.CheckStateRole)
+
+
+def toggle(view, row, heading):
+    set_tick(view, row, heading, not view.table[heading].iloc[row])
+
+
+def choose_row(widget, n_classes):
+    view = widget.results.scores.table
+    view.clicked.emit(cell(view, view.table["n_classes"].tolist().index(n_classes), "n_classes"))
+
+
+def until(qtbot, condition):
+    qtbot.waitUntil(lambda: bool(condition()), timeout=PATIENCE_MS)
+
+
+def copied_python(viewer, widget):
+    """Run what Copy Python copies, and return its result."""
+    click(widget, "Copy Python")
+    console = {"viewer": viewer}
+    exec(QApplication.clipboard().text(), console)
+    return console["result"]
 
 
 def select_rows(view, rows):

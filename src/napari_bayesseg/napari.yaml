@@ -6,13 +6,13 @@ contributions:
   commands:
     - id: napari-bayesseg.segment
       title: Segment an image into classes
-      python_name: napari_bayesseg.widgets.segment:SegmentWidget
+      python_name: napari_bayesseg.widgets.segment.widget:SegmentWidget
     - id: napari-bayesseg.objects
       title: Split and measure objects
-      python_name: napari_bayesseg.widgets.objects:ObjectsWidget
+      python_name: napari_bayesseg.widgets.objects.widget:ObjectsWidget
     - id: napari-bayesseg.batch
       title: Segment a folder of images
-      python_name: napari_bayesseg.widgets.batch:BatchWidget
+      python_name: napari_bayesseg.widgets.batch.widget:BatchWidget
     - id: napari-bayesseg.read
       title: Open a microscope file with its axes and pixel size
       python_name: napari_bayesseg.widgets.opening:get_reader

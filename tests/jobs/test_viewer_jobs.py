@@ -56,7 +56,7 @@ def test_percent_dab_positive_area(make_napari_viewer, qtbot, tmp_path):
     assert widget.source.summary.text() == "Y, X, RGB; pixels of 0.5 µm."
     widget.source.level.value = 1
     widget.settings["colour"].value = "density"
-    widget.source.new_guide("exclude").add_rectangles([[[10, 10], [70, 100]]])
+    widget.source.new_annotation("exclude").add_rectangles([[[10, 10], [70, 100]]])
     viewer.layers.select_all()
     run(qtbot, widget, "Fit on selected layers")
 
@@ -168,7 +168,7 @@ def test_confocal_stack(make_napari_viewer, qtbot, tmp_path):
         layer = viewer.layers[f"{first.name} {name}"]
         assert np.allclose(layer.data_to_world((29, 5, 100)), first.data_to_world((29, 5, 100)))
     assert widget.result.n_classes == 2
-    widget.source.new_guide("scribbles").data[5, 29:32, 30:35] = 2
+    widget.source.new_annotation("scribbles").data[5, 29:32, 30:35] = 2
     run(qtbot, widget)
 
     objects = dock(viewer, "Objects")

@@ -47,7 +47,7 @@ def test_segment_s_choices_carry_over_to_a_batch_and_to_the_shell(
     segment = dock(viewer)
     segment.source.image.value = layers[1]
     segment.settings["clean_up"].value = False
-    segment.source.new_guide("exclude").add_rectangles([[[-1, -1], [9.5, 100]]])
+    segment.source.new_annotation("exclude").add_rectangles([[[-1, -1], [9.5, 100]]])
     run(qtbot, segment)
     segment.results.save_region("it's =B02_s1_mask.tif")
     succeed(qtbot, segment)

@@ -9,8 +9,8 @@ from viewing import bands, dock, headings, names, succeed
 
 import napari_bayesseg as bs
 from napari_bayesseg import samples
+from napari_bayesseg.widgets.common.forms import parse_spacing
 from napari_bayesseg.widgets.console import open_demo
-from napari_bayesseg.widgets.forms import parse_spacing
 
 
 def test_the_manifest_is_valid_and_every_sample_opens_with_its_axes():

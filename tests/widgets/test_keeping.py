@@ -24,10 +24,12 @@ from viewing import (
     set_tick,
     settle,
     succeed,
+    toggle,
+    until,
 )
 
 import napari_bayesseg as bs
-from napari_bayesseg.widgets import model_form, results, segment
+from napari_bayesseg.widgets.segment import job, model_form, results
 
 SPOT = (30, 10)
 
@@ -59,10 +61,6 @@ def labels(viewer, widget, qtbot):
     layer = viewer.layers["bands labels"]
     layer.paint(SPOT, 3)
     return layer
-
-
-def until(qtbot, condition):
-    qtbot.waitUntil(lambda: bool(condition()), timeout=PATIENCE_MS)
 
 
 def saved(qtbot, widget, save, path):
@@ -97,7 +95,7 @@ def pick_another_count(widget):
 EDITS = {
     "rename": rename,
     "merge": merge,
-    "object": lambda widget: set_tick(widget.results.classes.table, 1, "object", True),
+    "object": lambda widget: toggle(widget.results.classes.table, 1, "object"),
     "total": lambda widget: set_tick(widget.results.classes.table, 0, "total", False),
 }
 
@@ -111,7 +109,7 @@ def test_painting_outlasts_an_edit(viewer, widget, labels, qtbot, tmp_path, edit
     assert pixels(widget) == sizes(expected)
     stored = saved(qtbot, widget, widget.results.save_labels, tmp_path / "a.ome.tif")
     assert np.array_equal(stored, expected)
-    assert widget.source.new_guide("scribbles").data[SPOT] == expected[SPOT]
+    assert widget.source.new_annotation("scribbles").data[SPOT] == expected[SPOT]
     labels.undo()
     assert labels.data[SPOT] == (2 if edit == "merge" else 1)
 
@@ -121,13 +119,14 @@ def test_painting_on_the_foreground_outlasts_an_edit(viewer, widget, labels, qtb
     succeed(qtbot, widget)
     layer, before = viewer.layers["bands foreground"], names(viewer)
     layer.paint(SPOT, 5)
+    middle = layer.data[60, 48]
     EDITS["object"](widget)
     succeed(qtbot, widget)
-    assert names(viewer) == before and (layer.data[SPOT], layer.data[60, 48]) == (5, 1)
+    assert names(viewer) == before and (layer.data[SPOT], layer.data[60, 48]) == (5, 1 - middle)
 
 
 def test_painting_and_saving_during_an_edit_have_both(widget, labels, hold, qtbot, tmp_path):
-    gate = hold(segment, "edited")
+    gate = hold(job, "run_edit")
     merge(widget)
     labels.paint((60, 10), 3)
     expected = np.minimum(labels.data, 2)
@@ -152,14 +151,14 @@ def test_saving_while_an_edit_is_half_shown_has_the_painting(widget, labels, qtb
 
 
 def test_a_cancelled_edit_is_in_neither_the_table_nor_the_model(widget, labels, hold):
-    hold(segment, "edited")
+    hold(job, "run_edit")
     merge(widget)
     click(widget, "Cancel")
     assert widget.model.n_classes == len(pixels(widget)) == 3 and not widget.models.keep.value
 
 
 def test_merge_does_not_take_the_place_of_a_run(widget, labels, hold, qtbot):
-    gate, before = hold(segment, "segmented"), widget.result
+    gate, before = hold(job, "run_request"), widget.result
     click(widget, "Run")
     select_rows(widget.results.classes.table, [1, 2])
     widget.results.classes.merge()
@@ -171,7 +170,7 @@ def test_merge_does_not_take_the_place_of_a_run(widget, labels, hold, qtbot):
 
 def test_a_cancelled_choice_of_count_leaves_the_chosen_row_marked(widget, hold, qtbot):
     run(qtbot, widget)
-    hold(segment, "segmented")
+    hold(job, "run_request")
     view = widget.results.scores.table
     chosen = view.selected()
     view.selectRow(int(view.table["chosen"].to_numpy().argmin()))
@@ -258,7 +257,7 @@ def test_a_save_holds_what_was_there_whatever_comes_next(
 
 
 def test_a_save_need_not_wait_for_a_run(widget, labels, hold, qtbot, tmp_path):
-    hold(segment, "segmented")
+    hold(job, "run_request")
     click(widget, "Run")
     widget.results.save_labels(tmp_path / "a.ome.tif")
     until(qtbot, lambda: widget.status.text().startswith("Saved"))
@@ -279,7 +278,7 @@ def test_a_save_that_is_cancelled_or_fails_says_so(widget, labels, hold, qtbot, 
 
 QUITTING = """
 import sys, threading, napari, numpy as np, napari_bayesseg as bs
-from napari_bayesseg.widgets import results
+from napari_bayesseg.widgets.segment import results
 from qtpy.QtCore import QTimer
 
 viewer = napari.Viewer()
@@ -315,12 +314,12 @@ def test_a_run_that_ends_under_the_dialog_does_not_pass_for_the_saved_model(
     click(widget, "Run")
     click(widget, "Save model…")
     assert bs.load_model(tmp_path / "model.json").n_classes == 3
-    assert widget.model.n_classes == 2 and widget.models.fitted.path is None
+    assert widget.model.n_classes == 2 and widget.models.record.path is None
 
 
 def test_the_model_is_that_of_the_image_on_show(viewer, widget, labels, hold, qtbot):
     widget.source.image.value = viewer.add_image(bands(1)[0], name="other")
-    gate = hold(segment, "segmented")
+    gate = hold(job, "run_request")
     widget.settings.set("n_classes", 2)
     click(widget, "Run")
     widget.source.image.value = viewer.layers["bands"]
@@ -331,7 +330,7 @@ def test_the_model_is_that_of_the_image_on_show(viewer, widget, labels, hold, qt
 
 def test_save_region_holds_what_is_drawn_now(widget, qtbot, tmp_path):
     widget.source.spacing.value = "0.5"
-    shapes = widget.source.new_guide("exclude")
+    shapes = widget.source.new_annotation("exclude")
     shapes.add_rectangles([[[-1, -1], [9.5, 100]]])
     run(qtbot, widget)
     shapes.add_rectangles([[[59.5, -1], [80, 100]]])
@@ -359,7 +358,7 @@ def test_scores_of_other_pixels_are_not_reused(viewer, widget, qtbot, way):
 
 
 def test_a_new_scale_during_a_run_drops_the_result(viewer, widget, hold, qtbot):
-    gate = hold(segment, "segmented")
+    gate = hold(job, "run_request")
     click(widget, "Run")
     viewer.layers["bands"].scale = (2, 2)
     gate.set()
@@ -368,7 +367,7 @@ def test_a_new_scale_during_a_run_drops_the_result(viewer, widget, hold, qtbot):
 
 def test_the_preview_follows_undo_in_the_scribbles(viewer, widget, qtbot):
     viewer.layers["bands"].corner_pixels = np.array([[0, 0], [71, 95]])
-    strokes = widget.source.new_guide("scribbles")
+    strokes = widget.source.new_annotation("scribbles")
     strokes.paint(SPOT, 5)
     with qtbot.waitSignal(widget.preview.updated, timeout=PATIENCE_MS):
         widget.preview_box.value = True

@@ -2,7 +2,18 @@ import numpy as np
 import pandas as pd
 import pytest
 from qtpy.QtCore import Qt
-from viewing import cell, click, discs, dock, headings, run, succeed
+from viewing import (
+    cell,
+    choose_row,
+    click,
+    discs,
+    dock,
+    headings,
+    run,
+    select_rows,
+    set_tick,
+    succeed,
+)
 
 import napari_bayesseg as bs
 
@@ -80,3 +91,43 @@ def test_any_labels_layer_serves_and_may_hold_very_many_objects(viewer, qtbot):
     widget.settings["split_touching"].value = False
     run(qtbot, widget)
     assert widget.layer.data.max() == widget.table.model().rowCount() == 260**2
+
+
+def test_every_count_tick_and_merge_reaches_the_objects(viewer, qtbot):
+    dim, bright = (discs(centres, (96, 100), 9) for centres in (CENTRES[:1], CENTRES[1:]))
+    viewer.add_image(np.random.default_rng(0).normal(100 + 200 * dim + 400 * bright, 10), name="a")
+    segment, widget = dock(viewer), dock(viewer, "Objects")
+    segment.settings.set("n_classes", 3)
+    view = segment.results.classes.table
+
+    def count():
+        succeed(qtbot, segment)
+        run(qtbot, widget)
+        shown = np.isin(viewer.layers["a labels"].data, view.table.query("object")["label"])
+        assert np.mean((widget.layer.data > 0) == shown) > 0.999
+        return len(widget.found.table)
+
+    click(segment, "Run")
+    assert count() == 4
+    set_tick(view, 1, "object", False)
+    assert count() == 3
+    select_rows(view, [1, 2])
+    click(segment, "Merge")
+    assert count() == 4
+    choose_row(segment, 1)
+    succeed(qtbot, segment)
+    click(widget, "Run")
+    assert "No class of 'a labels' is ticked" in widget.status.text()
+    choose_row(segment, 3)
+    assert count() == 4
+
+
+def test_saved_objects_keep_their_place(viewer, qtbot, tmp_path):
+    viewer.add_image(nuclei(), scale=(0.5, 0.5), translate=(100, 30), units="um")
+    run(qtbot, dock(viewer))
+    widget = dock(viewer, "Objects")
+    run(qtbot, widget)
+    widget.save_labels(tmp_path / "objects.ome.zarr")
+    succeed(qtbot, widget)
+    (saved,) = viewer.open(tmp_path / "objects.ome.zarr", plugin="napari-bayesseg")
+    assert np.allclose(saved.data_to_world((5, 7)), widget.layer.data_to_world((5, 7)))

@@ -9,28 +9,28 @@ import numpy as np
 import pytest
 from viewing import PATIENCE_MS, bands, click, dock, names, run, settle, succeed
 
-from napari_bayesseg.widgets import segment
-from napari_bayesseg.widgets.worker import Job
+from napari_bayesseg.widgets.common.worker import WorkerThread
+from napari_bayesseg.widgets.segment import job
 
 
 @pytest.fixture
 def gate(monkeypatch):
     """Holds each run where it cannot see a cancel, as a compilation would, until it is set."""
-    opened, real = threading.Event(), segment.segmented
+    opened, real = threading.Event(), job.run_request
 
     def held(*arguments):
         opened.wait()
         return real(*arguments)
 
-    monkeypatch.setattr(segment, "segmented", held)
+    monkeypatch.setattr(job, "run_request", held)
     yield opened
     opened.set()
 
 
 def finish(gate, qtbot):
     gate.set()
-    jobs = [thread for thread in threading.enumerate() if isinstance(thread, Job)]
-    qtbot.waitUntil(lambda: not any(job.is_alive() for job in jobs), timeout=PATIENCE_MS)
+    threads = [thread for thread in threading.enumerate() if isinstance(thread, WorkerThread)]
+    qtbot.waitUntil(lambda: not any(x.is_alive() for x in threads), timeout=PATIENCE_MS)
     qtbot.wait(50)
 
 
@@ -93,15 +93,19 @@ def test_switching_leaves_the_result_with_its_own_image(viewer, widget, gate, qt
 
 
 def test_closing_the_widget_stops_its_work(viewer, widget, gate, qtbot):
-    interval = sys.getswitchinterval()
     click(widget, "Run")
     widget.preview_box.value = True
     viewer.window.remove_dock_widget(widget.native)
     finish(gate, qtbot)
     viewer.add_image(bands(1)[0], name="later")
     assert names(viewer) == ["bands", "later"]
-    assert sys.getswitchinterval() >= interval
-    assert gc.get_freeze_count() == 0
+
+
+def test_a_run_leaves_the_interpreter_as_it_is(widget, gate, qtbot):
+    before = sys.getswitchinterval(), gc.get_freeze_count()
+    click(widget, "Run")
+    qtbot.wait(20)
+    assert (sys.getswitchinterval(), gc.get_freeze_count()) == before
 
 
 def test_closing_the_window_during_a_run(viewer, widget, gate, qtbot, monkeypatch):
@@ -129,7 +133,7 @@ def test_an_unexpected_error_is_one_sentence_and_run_still_works(widget, qtbot, 
     def broken(*_):
         raise RuntimeError("the disk fell off")
 
-    monkeypatch.setattr(segment, "segmented", broken)
+    monkeypatch.setattr(job, "run_request", broken)
     click(widget, "Run")
     assert "the disk fell off" in settle(qtbot, widget)
     monkeypatch.undo()

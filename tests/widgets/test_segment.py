@@ -1,3 +1,5 @@
+import threading
+
 import dask.array as da
 import numpy as np
 import pandas as pd
@@ -9,7 +11,9 @@ from viewing import (
     PATIENCE_MS,
     bands,
     cell,
+    choose_row,
     click,
+    copied_python,
     dock,
     headings,
     names,
@@ -18,11 +22,12 @@ from viewing import (
     set_tick,
     settle,
     succeed,
+    until,
 )
 
 import napari_bayesseg as bs
 from napari_bayesseg.settings import Settings
-from napari_bayesseg.widgets import preview
+from napari_bayesseg.widgets.segment import preview, results
 
 
 def test_run_gives_labels_scales_and_tables_exactly_over_the_image(viewer, qtbot, tmp_path):
@@ -42,7 +47,8 @@ def test_run_gives_labels_scales_and_tables_exactly_over_the_image(viewer, qtbot
         assert np.allclose(layer.data_to_world((7, 30)), image.data_to_world((7, 30)))
         assert layer.units == image.units
     for info in widget.result.model.classes:
-        assert np.allclose(labels.get_color(info.label), transform_color(info.colour)[0])
+        colour = "transparent" if info.label == widget.model.background_label else info.colour
+        assert np.allclose(labels.get_color(info.label), transform_color(colour)[0])
     assert labels.features["index"].tolist() == [0, 1, 2, 3]
 
     assert "H_s" in headings(widget.results.scores.table)
@@ -59,7 +65,7 @@ def test_at_first_it_is_simple_explained_and_fits_a_laptop(viewer, widget, qtbot
     kinds = (QAbstractButton, QAbstractSpinBox, QComboBox)
     controls = [control for kind in kinds for control in widget.native.findChildren(kind)]
     shown = [control for control in controls if control.isVisibleTo(widget.native)]
-    assert len(shown) <= 10
+    assert len(shown) <= 11
     named = [c for c in controls if hasattr(c, "_magic_widget")]
     assert len(named) > 25
     assert all(control.toolTip() for control in named)
@@ -80,10 +86,12 @@ def test_running_again_updates_the_layers_but_keeps_painted_ones(viewer, widget,
     labels.paint((30, 10), 3)
     painted = labels.data.copy()
     assert widget.result.labels[30, 10] == 1
+    widget.settings["method"].value = "hmrf"
     run(qtbot, widget)
     assert np.array_equal(labels.data, painted)
     assert viewer.layers[-1].data[30, 10] == 1
     viewer.layers[-1].data[0, 0] = 7  # as from the console, with no event
+    widget.settings["method"].value = "mdl"
     run(qtbot, widget)
     assert len(viewer.layers) == 4
 
@@ -100,24 +108,89 @@ def test_painted_corrections_are_saved_and_can_become_scribbles(viewer, widget, 
     assert np.array_equal(bs.read_image(tmp_path / "a.ome.tif").data, labels.data)
     assert pd.read_csv(tmp_path / "a.csv")["pixels"][1] == np.sum(labels.data == 2)
 
-    strokes = widget.source.new_guide("scribbles")
+    strokes = widget.source.new_annotation("scribbles")
     assert 0 < np.count_nonzero(strokes.data) < 20
     run(qtbot, widget)
     assert widget.result.labels[30, 10] == 2
 
 
-def test_choosing_a_row_segments_with_that_count_and_keeps_the_table(viewer, widget, qtbot):
+@pytest.mark.parametrize("method", ["auto", "mdl"])
+def test_a_row_shows_its_classes_for_this_image_only(viewer, widget, qtbot, method):
+    widget.settings.set("method", method)
     run(qtbot, widget)
-    view = widget.results.scores.table
+    view, layers = widget.results.scores.table, list(viewer.layers)
     counts = view.table["n_classes"].tolist()
-    view.clicked.emit(cell(view, counts.index(2), "H_s"))
+    choose_row(widget, 2)
     succeed(qtbot, widget)
-    assert np.unique(viewer.layers["bands labels"].data).tolist() == [1, 2]
+    expected = bs.segment(viewer.layers["bands"], method=method, n_classes=2)
+    assert list(viewer.layers) == layers and np.array_equal(layers[-1].data, expected.labels)
+    for size, labels in expected.scales.items():
+        assert np.array_equal(viewer.layers[f"bands scale {size}"].data, labels)
     assert view.table["n_classes"].tolist() == counts
     assert view.table.query("chosen")["n_classes"].tolist() == [2]
-    widget.settings["n_classes"].value = 3
+    assert "your choice" in widget.results.notes.text()
+    click(widget, "Copy Python")
+    assert "n_classes=2" in QApplication.clipboard().text()
+
+    for keep in (True, False):
+        widget.models.keep.value = keep
+        assert widget.settings["n_classes"].value is None
+    widget.source.image.value = viewer.add_image(bands(1)[0], name="next")
     run(qtbot, widget)
-    assert view.table["n_classes"].tolist() == counts
+    assert widget.result.n_classes == 3
+
+
+def test_no_scale_of_another_count_outlasts_a_cancel(viewer, widget, qtbot, monkeypatch):
+    run(qtbot, widget)
+    gate = threading.Event()
+    monkeypatch.setattr(results, "layer_specs", lambda *_: gate.wait())
+    choose_row(widget, 2)
+    until(qtbot, lambda: widget.result.n_classes == 2 and not widget.runner.showing)
+    click(widget, "Cancel")
+    gate.set()
+    assert names(viewer) == ["bands", "bands labels"]
+
+
+@pytest.mark.parametrize("features", ["intensity", "texture"])
+def test_what_the_classes_differ_in_is_chosen_and_said(viewer, qtbot, features):
+    noise = np.random.default_rng(0).normal(size=(128, 192))
+    viewer.add_image(np.where(np.arange(192) < 96, 100 + 2 * noise, 200 + 20 * noise), name="a")
+    widget = dock(viewer)
+    control = widget.settings["features"]
+    assert control.label == "Classes differ in" and control.native.isVisibleTo(widget.native)
+    control.value = features
+    run(qtbot, widget)
+    assert widget.result.features == features
+    assert f"differ in {features}" in widget.results.notes.text()
+
+
+def test_the_background_is_transparent_and_the_objects_are_ticked(viewer, qtbot):
+    viewer.open_sample("napari-bayesseg", "shaded_nuclei")
+    widget = dock(viewer)
+    run(qtbot, widget)
+    model, view = widget.model, widget.results.classes.table
+    for layer in viewer.layers[1:]:
+        clear = [c.label for c in model.classes if layer.get_color(c.label)[3] == 0]
+        assert clear == [model.background_label]
+    assert tuple(view.table.query("object")["label"]) == model.object_labels
+    set_tick(view, model.background_label - 1, "object", True)
+    succeed(qtbot, widget)
+    assert all(layer.get_color(model.background_label)[3] for layer in viewer.layers[1:])
+
+
+def test_tables_fit_the_dock_and_any_column_can_be_seen(make_napari_viewer, qtbot):
+    viewer = make_napari_viewer(show=True)
+    viewer.open_sample("napari-bayesseg", "immunohistochemistry")
+    widget = dock(viewer)
+    run(qtbot, widget)
+    for tab in (widget.results.scores, widget.results.classes):
+        widget.results.tabs.setCurrentWidget(tab.page.native)
+        qtbot.wait(50)
+        view = tab.table
+        for position, name in enumerate(headings(view)):
+            view.more.textActivated.emit(name)
+            assert not view.isColumnHidden(position)
+            assert view.horizontalHeader().length() <= view.viewport().width()
 
 
 def test_edits_are_kept_in_a_model_that_saves_and_loads(viewer, widget, qtbot, tmp_path):
@@ -172,9 +245,9 @@ def test_regions_channels_and_scribbles_match_the_copied_python(viewer, qtbot):
     viewer.layers.selection.active = first
     widget = dock(viewer)
     widget.source.channels.ticked = [second]
-    widget.source.new_guide("include").add_rectangles([[[-1, -1], [59.5, 100]]])
-    widget.source.new_guide("exclude").add_rectangles([[[-1, -1], [9.5, 100]]])
-    widget.source.new_guide("scribbles").data[30, 5:20] = 5
+    widget.source.new_annotation("include").add_rectangles([[[-1, -1], [59.5, 100]]])
+    widget.source.new_annotation("exclude").add_rectangles([[[-1, -1], [9.5, 100]]])
+    widget.source.new_annotation("scribbles").data[30, 5:20] = 5
     widget.settings["beta"].value = "1,5"
     run(qtbot, widget)
     labels = widget.result.labels
@@ -183,10 +256,7 @@ def test_regions_channels_and_scribbles_match_the_copied_python(viewer, qtbot):
 
     for keep in (False, True):
         widget.models.keep.value = keep
-        click(widget, "Copy Python")
-        console = {"viewer": viewer}
-        exec(QApplication.clipboard().text(), console)
-        assert np.array_equal(console["result"].labels, labels)
+        assert np.array_equal(copied_python(viewer, widget).labels, labels)
 
 
 def test_layers_on_request_come_and_go(viewer, qtbot):
@@ -200,9 +270,13 @@ def test_layers_on_request_come_and_go(viewer, qtbot):
     result = widget.result
     assert np.array_equal(viewer.layers["shaded nuclei foreground"].data, result.foreground)
     assert np.array_equal(viewer.layers["shaded nuclei uncertainty"].data, result.uncertainty)
-    assert np.array_equal(viewer.layers["shaded nuclei light field"].data, result.shading[0])
+    assert np.array_equal(viewer.layers["shaded nuclei flat field"].data, result.shading[0])
     assert sum("probability" in name for name in names(viewer)) == result.n_classes
     assert len(widget.source.image.choices) == 1
+    labels, foreground = (viewer.layers[f"shaded nuclei {x}"] for x in ("labels", "foreground"))
+    spot = tuple(np.argwhere(result.foreground)[0])
+    labels.fill(spot, result.model.background_label)
+    until(qtbot, lambda: not foreground.data[spot])
     for box in widget.results.extras.values():
         box.value = False
     succeed(qtbot, widget)
@@ -270,8 +344,6 @@ def test_a_pyramid_gives_a_lazy_pyramid_from_the_chosen_level(viewer, qtbot):
     run(qtbot, objects)
     assert objects.layer.level_shapes.tolist() == labels.level_shapes.tolist()
     assert objects.found.table["area_um2"].tolist() == pytest.approx([288 * 128], rel=0.01)
-    assert get_settings().experimental.async_
-    viewer.layers.clear()
     assert not get_settings().experimental.async_
 
 

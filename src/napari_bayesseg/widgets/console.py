@@ -10,12 +10,12 @@ from ..inputs.placement import label_dims, layer_axes
 from ..progress import Progress
 from ..result import Segmentation
 from ..samples import Sample
-from .changes import Seen
-from .layers import is_input_image, ours, put_all
+from .common.layer_input import AnnotatedImage, LayerInput
+from .common.layers import is_input_image, result_layers, show_layers
 from .opening import layer_keywords
-from .outcome import class_table, described, with_coarser_levels
-from .overlays import GROUPS
-from .request import Guided, Request, Source
+from .segment.job import Outcome, class_table, complete, with_coarser_levels
+from .segment.layer_specs import GROUPS
+from .segment.request import SegmentRequest
 
 PLUGIN = "napari-bayesseg"
 
@@ -40,12 +40,12 @@ def add_to_viewer(viewer: Any, result: Segmentation) -> list[Any]:
     image = replace(result.image, layer=layer, name=layer.name)
     axes = layer_axes(image) + image.axes[-1] * image.layer.rgb
     shapes = image.layer.level_shapes[:, label_dims(image)].tolist()
-    source = Source(image.layer, axes, level=shapes.index(list(image.label_shape)))
-    given = replace(source, given=Guided(image, result.mask, result.scribbles))
-    request = Request(given, result.model.settings)
-    outcome, layers = described(request, image, with_coarser_levels(result), (), Progress())
-    outcome.seen = Seen(request.layers)
-    outcome.fitted = replace(outcome.fitted, seen=outcome.seen)
+    source = LayerInput(image.layer, axes, level=shapes.index(list(image.label_shape)))
+    given = replace(source, given=AnnotatedImage(image, result.mask, result.scribbles))
+    request = SegmentRequest(given, result.model.settings)
+    results, record = with_coarser_levels(result), request.record(result.model)
+    outcome = Outcome(request, image, results, record, {"scales"})
+    layers = complete(outcome, Progress())
     if outcome.is_quick:
         outcome.classes = class_table(result, Progress())
     if hasattr(viewer, "window"):
@@ -53,11 +53,11 @@ def add_to_viewer(viewer: Any, result: Segmentation) -> list[Any]:
         widget.adopt(source, outcome)
         steps = widget.show_outcome(outcome, layers)
     else:
-        steps = put_all(viewer, image, layers, GROUPS, outcome)
+        steps = show_layers(viewer, image, layers, GROUPS, outcome)
     for _ in steps:
         pass
-    made = ours(viewer, image.layer, ["labels", "scales"])
-    shown = [item for item, record in made if record.about is outcome]
+    found = result_layers(viewer, image.layer, ["labels", "scales"])
+    shown = [item for item, made in found if made.owner is outcome]
     return shown[-1:] + shown[:-1]
 
 

@@ -1,0 +1,1 @@
+"""The Objects widget: `widget` reads the controls and shows what `job` computes."""

@@ -1,0 +1,1 @@
+"""The Segment widget: `widget` reads the controls and shows what `job` computes."""
