@@ -12,6 +12,7 @@ import os
 import statistics
 import tempfile
 import time
+from functools import partial
 
 import numpy as np
 import psutil
@@ -144,6 +145,33 @@ def time_preview(viewer, widget, pixels):
     widget.preview_box.value = False
 
 
+def time_rows(viewer, widget, pixels):
+    show(viewer, widget, pixels, "YX")
+    run(widget)
+    layer, clicks = viewer.layers[-1], []
+    for count in (3, 4, 5, 3, 2):
+        click, before = partial(widget.choose_count, count), layer.data
+        clicks.append(timed(click, lambda before=before: layer.data is not before))
+        wait(lambda: not widget.runner.busy, then_ms=300)
+    report("1 megapixel, from a click on a score row to its labels", clicks)
+
+
+def time_strokes(viewer, widget, pixels):
+    show(viewer, widget, pixels, "YX")
+    widget.teach()
+    strokes, order = viewer.layers.selection.active, np.argsort(pixels, axis=None)
+
+    def stroke(label, quantile):
+        strokes.paint(np.unravel_index(order[int(quantile * len(order))], pixels.shape), label)
+
+    for label, quantile in [(1, 0.1), (1, 0.3), (2, 0.99), (2, 0.98)]:
+        stroke(label, quantile)
+    preview(widget, widget.preview_box.native.click)
+    drawn = [preview(widget, partial(stroke, 1, q)) for q in np.linspace(0.15, 0.6, REPEATS)]
+    report("Preview of 1 megapixel, after a stroke", drawn)
+    widget.preview_box.value = False
+
+
 def time_objects(viewer, widget, pixels):
     import napari_bayesseg as bs
 
@@ -183,7 +211,9 @@ def main():
         print("| WorkerThread | Widget (s) | Python (s) | Longest stall (s) |\n|---|---|---|---|")
         widget = time_start(viewer, megapixel)
         time_runs(viewer, widget)
+        time_rows(viewer, widget, megapixel)
         time_preview(viewer, widget, megapixel)
+        time_strokes(viewer, widget, megapixel)
         time_objects(viewer, widget, np.tile(megapixel, (2, 2)))
         watch_memory(viewer, widget, megapixel)
         viewer.close()

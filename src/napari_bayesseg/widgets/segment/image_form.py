@@ -35,7 +35,7 @@ _TITLES = {"include": "Include", "exclude": "Exclude", "scribbles": "Strokes"}
 
 
 class ImageForm:
-    """Reads as a `LayerInput`. What was entered for each layer comes back when it is chosen again."""
+    """Reads as a `LayerInput`. What was entered for a layer comes back with it."""
 
     changed = Signal()
     switched = Signal()

@@ -1,6 +1,6 @@
 """The pages that show a result: scores, classes, histogram and time."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import asdict
 from typing import Any
 
@@ -126,11 +126,15 @@ class ClassTab:
             if column == "name":
                 self.edited.emit(model.rename(label, value), ())
             elif column == "object":
-                labels = set(model.object_labels) ^ {label}
-                self.edited.emit(model.with_foreground(sorted(labels)), ())
+                labels = _ticked(model.object_labels, label, value)
+                self.edited.emit(model.with_foreground(labels), ())
             else:
-                labels = set(model.denominator_labels or every) ^ {label}
-                self.edited.emit(model.with_denominator(sorted(labels) or None), ())
+                labels = _ticked(model.denominator_labels or every, label, value)
+                self.edited.emit(model.with_denominator(labels or None), ())
+
+
+def _ticked(labels: Collection[int], label: int, is_ticked: bool) -> set[int]:
+    return {*labels, label} if is_ticked else {*labels} - {label}
 
 
 class HistogramTab:

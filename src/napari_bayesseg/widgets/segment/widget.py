@@ -215,6 +215,9 @@ class SegmentWidget(Panel):
         self.stop_run()
         self.preview_box.value = False
         self.source.enter(source, outcome.image.channel_names or ())
+        strokes = self.source.annotations["scribbles"].value
+        if strokes is not None and outcome.result.scribbles is not None:
+            outcome.record.strokes.renew(strokes)
         self.models.hold(outcome.record, keep=False)
         settings, taught = outcome.request.settings, is_taught(outcome.result.model)
         self.settings.value = replace(settings, n_classes=None) if taught else settings
