@@ -119,6 +119,15 @@ def test_strokes_on_several_images_teach_one_model(viewer, widget, strokes, qtbo
     assert np.array_equal(copied.labels, result.labels)
 
 
+def test_a_result_from_before_more_teaching_says_so(viewer, widget, strokes, qtbot):
+    draw(teach_next(viewer, widget, bands(1)[0], "b"), 3, BRIGHT)
+    run(qtbot, widget, "Teach")
+    widget.source.image.value = viewer.layers["bands"]
+    assert "another model" in widget.results.outdated.text()
+    run(qtbot, widget)
+    assert widget.result.n_classes == 3 and not widget.results.outdated.text()
+
+
 def test_a_taught_model_applies_to_the_next_image_even_without_its_strokes(
     viewer, widget, strokes, qtbot
 ):

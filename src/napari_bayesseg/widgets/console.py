@@ -3,6 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from ..errors import InputError
 from ..inputs.image import Image
 from ..inputs.layers import unwrapped
@@ -79,7 +81,14 @@ def _image_layer(viewer: Any, image: Image) -> Any:
             viewer.add_layer(image.layer)
         return image.layer
     for layer in viewer.layers:
-        same = is_input_image(layer) and layer.data is image.data
+        same = is_input_image(layer) and _holds(layer, image.data)
         if same and (not layer.rgb or image.axes[-1] in "SC"):
             return layer
     return viewer.add_image(image.data, **layer_keywords(image))
+
+
+def _holds(layer: Any, pixels: Any) -> bool:
+    """Whether a layer shows these pixels, of which a result may have taken a copy."""
+    if not (isinstance(layer.data, np.ndarray) and isinstance(pixels, np.ndarray)):
+        return layer.data is pixels
+    return layer.data is pixels or np.array_equal(layer.data, pixels, equal_nan=True)

@@ -7,16 +7,19 @@ from typing import Any
 
 from magicgui.widgets import CheckBox, Container, LineEdit, PushButton
 from qtpy.QtCore import Qt, Signal
+from qtpy.QtGui import QColor, QIcon, QPainter, QPixmap
 from qtpy.QtWidgets import QFileDialog, QLabel, QListWidget, QListWidgetItem, QWidget
 from superqt import QCollapsible
 
+GREY = "#8c929b"  # readable on napari's dark and light themes
+ARROW_SIZE = 12
 ROW_SPACING = 3
 MOST_LIST_ROWS = 5
 ANY_HEIGHT = 2**24 - 1  # Qt's default maximum
 # How much wider a label is once napari has given it its font and padding.
 LABEL_GROWTH = 1.25
 # napari's theme draws an empty tick box in a list almost in the colour of the list.
-TICK_STYLE = "QAbstractItemView::indicator:unchecked { border: 1px solid #8c929b; margin: 1px; }"
+TICK_STYLE = f"QAbstractItemView::indicator:unchecked {{ border: 1px solid {GREY}; margin: 1px; }}"
 PROBLEM_STYLE = "color: #e8705f"  # readable on napari's dark and light themes
 
 
@@ -84,7 +87,7 @@ def _box(controls: Sequence[Any], **keywords: Any) -> Container:
 
 def folded(title: str, *parts: Any) -> QCollapsible:
     """A section that starts closed."""
-    box = QCollapsible(title, expandedIcon="▼", collapsedIcon="▶")
+    box = QCollapsible(title, expandedIcon=_arrow("▼"), collapsedIcon=_arrow("▶"))
     content: Any = box.content()
     layouts: list[Any] = [box.layout(), content.layout()]
     for layout in layouts:
@@ -104,6 +107,17 @@ def folded(title: str, *parts: Any) -> QCollapsible:
     heading = explained(box.toggleButton(), "Show or hide more controls.")
     heading.setStyleSheet("QPushButton { text-align: left; background: transparent; }")
     return box
+
+
+def _arrow(symbol: str) -> QIcon:
+    """superqt would draw it in black, which is lost on napari's dark theme."""
+    picture = QPixmap(ARROW_SIZE, ARROW_SIZE)
+    picture.fill(Qt.GlobalColor.transparent)
+    painter = QPainter(picture)
+    painter.setPen(QColor(GREY))
+    painter.drawText(picture.rect(), Qt.AlignmentFlag.AlignCenter, symbol)
+    painter.end()
+    return QIcon(picture)
 
 
 class Note(QLabel):

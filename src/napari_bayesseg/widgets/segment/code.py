@@ -21,7 +21,7 @@ from .teaching import drawn_numbers
 WIDGET = 'viewer.window.add_plugin_dock_widget("napari-bayesseg", "Segment")[1]'
 
 
-def python_call(request: SegmentRequest) -> str:
+def python_call(request: SegmentRequest, viewer: Any) -> str:
     """Lines for napari's console. Names are quoted by ``repr``, so they stay text."""
     lines, keywords = _input_lines(request.source, "")
     arguments = ["image", *(f"{name}={value}" for name, value in keywords.items())]
@@ -30,7 +30,7 @@ def python_call(request: SegmentRequest) -> str:
         lines += _teaching_lines(request, request.source, keywords, request.earlier)
     elif kept is None:
         caller = "bs"
-    elif kept.request and kept.taught_here and _can_be_taught_again(kept):
+    elif kept.request and _can_be_taught_again(kept, viewer):
         lines += _teaching_lines(kept.request, request.source, keywords, kept.model)
     else:
         saved = f"bs.load_model({str(kept.path)!r})"
@@ -119,9 +119,12 @@ def _input_lines(source: LayerInput, suffix: str) -> tuple[list[str], dict[str, 
     return [f"{image} = {_image(source)}", *lines], {name: name + suffix for name in values}
 
 
-def _can_be_taught_again(record: ModelRecord) -> bool:
-    """Whether its strokes would give the same model now."""
-    return record.is_current and not (record.corrected or record.is_merged or record.path)
+def _can_be_taught_again(record: ModelRecord, viewer: Any) -> bool:
+    """Whether strokes that are in the viewer give this very model."""
+    if record.request is None or record.corrected or record.is_merged or record.path:
+        return False
+    is_present = set(record.request.layers) <= set(viewer.layers)
+    return record.taught_here and record.is_current and is_present
 
 
 def _teaching_lines(

@@ -7,6 +7,7 @@ from napari.settings import get_settings
 from ...model import Model
 from ..common.words import count_of, listed
 from .job import Outcome
+from .request import ModelRecord
 from .teaching import is_taught
 
 
@@ -32,14 +33,17 @@ def description(outcome: Outcome) -> str:
     return " ".join(lines)
 
 
-def out_of_date(outcome: Outcome | None) -> str:
-    """Which layer has changed since the result was made, if any."""
-    if outcome is None or not (changed := outcome.versions.changed()):
+def out_of_date(outcome: Outcome | None, kept: ModelRecord | None) -> str:
+    """Why the result is no longer what Run would give, or nothing."""
+    if outcome is None:
         return ""
-    is_lesson = outcome.request.teach and any(
+    if not (changed := outcome.versions.changed()):
+        is_other = kept is not None and kept.model is not outcome.record.model
+        return "This result is from another model than the kept one. Press Run." * is_other
+    is_teaching = outcome.request.teach and any(
         changed[0] is source.scribbles for source in outcome.request.fit_on
     )
-    button = "Teach" if is_lesson else "Run"
+    button = "Teach" if is_teaching else "Run"
     return f"{changed[0].name!r} has changed since this result. Press {button}."
 
 

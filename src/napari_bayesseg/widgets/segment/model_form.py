@@ -64,7 +64,7 @@ class ModelForm:
         self.keep.visible = record is not None
         if record is not None:
             self.keep.text = f"Keep the {count_of(record.model.n_classes)} {record.origin}"
-            if keep and is_taught(record.model):
+            if keep and (record.taught_here or is_taught(record.model)):
                 self._last_taught = record
         self.keep.value = keep
         self._on_keep()

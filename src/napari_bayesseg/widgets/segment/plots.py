@@ -8,10 +8,9 @@ import numpy as np
 import pandas as pd
 import pyqtgraph as pg
 
-from ..common.controls import explained
+from ..common.controls import GREY, explained
 
 PLOT_HEIGHT = 110
-GREY = "#8c929b"  # readable on napari's dark and light themes
 MARK = "#e8705f"
 SCORE_COLOURS = {"H_s": "#4c9be8", "MDL": "#e0a63c"}
 

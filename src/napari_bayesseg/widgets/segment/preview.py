@@ -21,6 +21,7 @@ from ...inputs.placement import Window
 from ...model import Model
 from ...progress import Progress
 from ...result import Segmentation
+from ...segmentation import Teacher
 from ..common.changes import LayerVersions
 from ..common.layer_input import AnnotatedImage, LayerInput
 from ..common.layer_spec import LayerSpec
@@ -48,16 +49,14 @@ class TeacherCache:
     def __init__(self, source: LayerInput) -> None:
         self._source = replace(source, scribbles=None)
         self._versions = LayerVersions([*source.layers, *self._source.annotations])
-        self._teacher: Any = None
+        self._teacher: Teacher | None = None
 
     def serves(self, source: LayerInput) -> bool:
         """Whether only the strokes differ."""
         return replace(source, scribbles=None) == self._source and not self._versions.changed()
 
-    def teacher(self, annotated: AnnotatedImage) -> Any:
+    def teacher(self, annotated: AnnotatedImage) -> Teacher:
         """Made at the first call, on the worker."""
-        from ...segmentation import Teacher
-
         if self._teacher is None:
             self._teacher = Teacher(annotated.image, mask=annotated.mask)
         return self._teacher

@@ -33,6 +33,7 @@ from ..common.worker import Work
 from .job import Outcome, class_table
 from .layer_specs import EXTRAS, foreground_spec, layer_specs
 from .messages import description, out_of_date
+from .request import ModelRecord
 from .tabs import ClassTab, HistogramTab, ScoreTab, TimeTab
 
 
@@ -45,8 +46,10 @@ class ResultTabs:
         One that is not yet on show. What is saved meanwhile includes it.
     """
 
-    def __init__(self, panel: Panel, source: Callable[[], LayerInput]) -> None:
-        self._panel, self._source = panel, source
+    def __init__(
+        self, panel: Panel, source: Callable[[], LayerInput], kept: Callable[[], ModelRecord | None]
+    ) -> None:
+        self._panel, self._source, self._kept = panel, source, kept
         self.outcome: Outcome | None = None
         self.edit: ClassEdit | None = None
         self.outdated = Note()
@@ -86,11 +89,16 @@ class ResultTabs:
         self.page.visible = outcome is not None
 
     def refresh(self) -> None:
-        """Say if the image or a region has changed since the run, and measure any new painting."""
+        """Say if the result is out of date, and measure any new painting."""
         outcome = self.outcome
-        self.outdated.say(out_of_date(outcome), problem=True)
+        self.say_if_outdated()
         if outcome is not None and not self._panel.runner.running and self._table_is_stale(outcome):
             self._panel.background.start(*self._measuring(outcome))
+
+    def say_if_outdated(self) -> None:
+        """Say if a layer has changed since the run, or another model has been kept."""
+        kept = None if self._panel.runner.running or self.edit else self._kept()
+        self.outdated.say(out_of_date(self.outcome, kept), problem=True)
 
     def follow_up(self) -> None:
         """Start whatever the outcome still lacks, once the worker is free."""

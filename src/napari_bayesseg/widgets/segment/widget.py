@@ -70,7 +70,7 @@ class SegmentWidget(Panel):
         self.source = source = ImageForm(self)
         self.settings = OptionsForm(Settings)
         self.models = ModelForm(self, self.settings, self.fit_selected, self.fit_frame)
-        self.results = ResultTabs(self, lambda: source.value)
+        self.results = ResultTabs(self, lambda: source.value, lambda: self.models.kept)
         uncertainty = self.results.extras["uncertainty"]
         self.teaching = TeachForm(self, source, uncertainty)
         self.preview = Preview(self.native, self.viewer, self.request, uncertainty)
@@ -198,7 +198,7 @@ class SegmentWidget(Panel):
     def copy_python(self) -> None:
         """Copy the Python for the current settings."""
         with self.reporting():
-            self._copy(python_call(self._request_on_show()), "napari's console")
+            self._copy(python_call(self._request_on_show(), self.viewer), "napari's console")
 
     def copy_command(self) -> None:
         """Copy the shell command for the current settings."""
@@ -230,9 +230,10 @@ class SegmentWidget(Panel):
         require_present(viewer, source.layer)
         self.results.edit = None
         bring_forward(viewer, [*source.layers, *source.annotations])
-        if is_chosen := source.layer is self.source.image.value:
+        is_chosen = source.layer is self.source.image.value
+        if is_chosen and not outcome.request.n_classes:  # a clicked row's labels come first
             self._show_tables(outcome)
-        yield
+            yield
         # Layers that are still wanted wait for `ResultTabs.follow_up`, which updates them in place.
         is_followed_up = is_chosen and self.runner.running
         later = self.results.wanted - outcome.extras if is_followed_up else set()
@@ -352,6 +353,7 @@ class SegmentWidget(Panel):
         follow, has_time = self.settings["follow_intensity"], "T" in self.source.axes.value.upper()
         follow.visible = has_time or follow.value or self.models.kept is not None
         self.models.frame_button.visible = has_time
+        self.results.say_if_outdated()
         self.preview.invalidate()
 
     def _on_removed(self, event: Any) -> None:
