@@ -74,7 +74,7 @@ def test_teach_hands_over_a_brush_and_says_what_is_missing(viewer, widget, qtbot
 def test_the_drawn_numbers_are_the_classes_and_drawing_goes_on(viewer, widget, strokes):
     assert classes(viewer.layers["bands labels"].data) == [2, 1, 2]
     assert widget.result.features == "strokes" and widget.settings["n_classes"].value is None
-    assert "2 classes taught by strokes on 'bands'" in widget.results.notes.text()
+    assert "bands: 2 classes taught by strokes" in widget.results.notes.text()
     assert viewer.layers[-1] is viewer.layers.selection.active is strokes
     assert strokes.mode == "paint" and all(strokes.get_color(n)[3] for n in (1, 2))
 
@@ -112,6 +112,7 @@ def test_strokes_on_several_images_teach_one_model(viewer, widget, strokes, qtbo
     run(qtbot, widget, "Teach")
     result = widget.result
     assert classes(result.labels) == [2, 1, 3] and result.model.classes[0].name == "stroma"
+    assert "on 'bands' and 'b'" in widget.results.notes.text()
     assert "taught on 2 images" in widget.models.keep.text
 
     copied = copied_python(viewer, widget)

@@ -179,7 +179,6 @@ class Panel(Container):
     def _on_started(self) -> None:
         self._began = time.monotonic()
         self.status.say("")
-        self._on_progress(0, "Starting")
         self._show_busy()
 
     def _on_progress(self, fraction: float, stage: str) -> None:
@@ -188,6 +187,7 @@ class Panel(Container):
             stage += f", about {duration(elapsed * (1 - fraction) / fraction)} left"
         self._bar.setFormat(stage)
         self._bar.setValue(round(100 * fraction))
+        self._bar.show()  # not before the first report: quick work is done without moving the dock
 
     def _on_ended(self, problem: str) -> None:
         self._show_busy()
@@ -209,7 +209,8 @@ class Panel(Container):
     def _show_busy(self) -> None:
         self.run_button.enabled = not self.runner.running
         self.cancel_button.enabled = self.runner.busy
-        self._bar.setVisible(self.runner.busy)
+        if not self.runner.busy:
+            self._bar.hide()
 
 
 def _disconnect(followed: list[tuple[Any, Any]], *_: object) -> None:

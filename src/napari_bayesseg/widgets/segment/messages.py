@@ -50,7 +50,9 @@ def out_of_date(outcome: Outcome | None, kept: ModelRecord | None) -> str:
 def _why(outcome: Outcome) -> str:
     record, model = outcome.record, outcome.result.model
     if record.request is not None and record.taught_here:
-        return " on " + listed(repr(source.layer.name) for source in record.request.fit_on)
+        layers = [source.layer for source in record.request.fit_on]
+        is_alone = layers == [outcome.image.layer]
+        return "" if is_alone else " on " + listed(repr(layer.name) for layer in layers)
     if is_taught(model):
         return ""
     if record.request is not outcome.request:

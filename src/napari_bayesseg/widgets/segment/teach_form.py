@@ -6,7 +6,7 @@ import numpy as np
 
 from ...errors import InputError
 from ...inputs.regions import region_labels
-from ..common.controls import ask_open_path, ask_save_path, button, row, tick
+from ..common.controls import ask_open_path, ask_save_path, button, row, stacked, tick
 from ..common.layer_input import file_stem
 from ..common.panel import Panel
 from ..common.saving import LABEL_FILES, label_writer
@@ -27,13 +27,13 @@ class TeachForm:
         )
         self.where_next.changed.connect(lambda on: setattr(uncertainty, "value", on))
         uncertainty.changed.connect(lambda on: setattr(self.where_next, "value", on))
-        self.row = row(
-            self.where_next,
+        files = row(
             button("Save strokes…", "Save this image's strokes as a labels file.", self.save),
             button("Open strokes…", "Go on from strokes that were saved earlier.", self.open),
         )
-        self.row.visible = False
-        source.teach.changed.connect(lambda on: setattr(self.row, "visible", on))
+        self.box = stacked(self.where_next, files)
+        self.box.visible = False
+        source.teach.changed.connect(lambda on: setattr(self.box, "visible", on))
 
     def begin(self) -> bool:
         """Hand the user the image's stroke layer. Returns whether there is anything to learn."""
@@ -61,7 +61,9 @@ class TeachForm:
         with self._panel.reporting():
             source = self._source.value
             if not has_strokes(source.scribbles):
-                raise InputError(f"Nothing is drawn on {source.layer.name!r}, so none was saved.")
+                raise InputError(
+                    f"Nothing is drawn on {source.layer.name!r}, so nothing was saved."
+                )
             image = stroke_grid(source)
             strokes = np.array(region_labels(source.scribbles, image))
             name = f"{file_stem(source.layer)}_strokes.ome.tif"

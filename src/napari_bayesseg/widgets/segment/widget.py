@@ -88,7 +88,7 @@ class SegmentWidget(Panel):
             source.summary,
             self.models.keep,
             self.run_controls([teach], [self.preview_box]),
-            self.teaching.row,
+            self.teaching.box,
             source.fold,
             folded("Settings", self.settings.rest(), copying),
             self.models.fold,
