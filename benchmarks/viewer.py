@@ -148,12 +148,18 @@ def time_preview(viewer, widget, pixels):
 def time_rows(viewer, widget, pixels):
     show(viewer, widget, pixels, "YX")
     run(widget)
-    layer, clicks = viewer.layers[-1], []
-    for count in (3, 4, 5, 3, 2):
-        click, before = partial(widget.choose_count, count), layer.data
-        clicks.append(timed(click, lambda before=before: layer.data is not before))
-        wait(lambda: not widget.runner.busy, then_ms=300)
-    report("1 megapixel, from a click on a score row to its labels", clicks)
+    layer = viewer.layers[-1]
+    for name, is_ready in [("the next row", True), ("a row that is not ready", False)]:
+        clicks = []
+        for count in (3, 4, 5, 4, 3) if is_ready else (7, 2, 5, 2, 4):
+            wait(lambda: not widget.runner.busy, then_ms=400)
+            wait(lambda: not widget.rows.runner.busy)
+            if not is_ready:
+                widget.rows.clear()
+            click, before = partial(widget.choose_count, count), layer.data
+            clicks.append(timed(click, lambda before=before: layer.data is not before))
+        report(f"1 megapixel, from a click on {name} to its labels", clicks)
+    wait(lambda: not widget.runner.busy)
 
 
 def time_strokes(viewer, widget, pixels):

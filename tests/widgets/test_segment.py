@@ -27,7 +27,7 @@ from viewing import (
 
 import napari_bayesseg as bs
 from napari_bayesseg.settings import Settings
-from napari_bayesseg.widgets.segment import preview, results
+from napari_bayesseg.widgets.segment import job, preview, results
 
 
 def test_run_gives_labels_scales_and_tables_exactly_over_the_image(viewer, qtbot, tmp_path):
@@ -138,6 +138,24 @@ def test_a_row_shows_its_classes_for_this_image_only(viewer, widget, qtbot, meth
     widget.source.image.value = viewer.add_image(bands(1)[0], name="next")
     run(qtbot, widget)
     assert widget.result.n_classes == 3
+
+
+def test_a_row_that_was_pointed_at_is_ready_unless_the_image_changes(
+    viewer, widget, qtbot, monkeypatch
+):
+    run(qtbot, widget)
+    view, image = widget.results.scores.table, viewer.layers["bands"]
+    view.entered.emit(cell(view, view.table["n_classes"].tolist().index(2), "H_s"))
+    until(qtbot, lambda: not widget.rows.runner.busy)
+    with monkeypatch.context() as patched:
+        patched.delattr(job, "run_request")
+        choose_row(widget, 2)
+        succeed(qtbot, widget)
+    assert np.array_equal(viewer.layers[-1].data, bs.segment(image, n_classes=2).labels)
+    image.data = image.data[:, :50]
+    choose_row(widget, 1)
+    succeed(qtbot, widget)
+    assert widget.result.labels.shape == image.data.shape
 
 
 def test_no_scale_of_another_count_outlasts_a_cancel(viewer, widget, qtbot, monkeypatch):

@@ -224,13 +224,17 @@ class TableView(QTableView):
         """Whether the user is typing in a cell, which `load` would throw away."""
         return self.state() == QAbstractItemView.State.EditingState
 
+    def position(self, index: Any) -> int:
+        """The row of `table` that a cell on screen belongs to."""
+        return int(self._model.order[index.row()])
+
     def selected(self) -> list[int]:
         """The selected rows."""
-        return sorted({int(self._model.order[index.row()]) for index in self.selectedIndexes()})
+        return sorted(set(map(self.position, self.selectedIndexes())))
 
     def select(self, position: int) -> None:
         """Highlight a row and scroll to it, without `picked`."""
         self.selectRow(int(np.flatnonzero(self._model.order == position)[0]))
 
     def _pick(self, index: Any) -> None:
-        self.picked.emit(int(self._model.order[index.row()]))
+        self.picked.emit(self.position(index))

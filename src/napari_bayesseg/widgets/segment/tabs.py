@@ -30,6 +30,7 @@ class ScoreTab:
     """The score of each class count."""
 
     chosen = Signal(int)
+    pointed_at = Signal(int)
 
     def __init__(self, panel: Panel) -> None:
         self._panel, self._name = panel, ""
@@ -40,6 +41,8 @@ class ScoreTab:
             "Click a row to see its classes.", ("n_classes", "H_s", "MDL", "reason"), ("chosen",)
         )
         self.table.picked.connect(self._on_pick)
+        self.table.setMouseTracking(True)
+        self.table.entered.connect(self._on_hover)
         self.page = stacked(
             self.table, self.plot, button("Save CSV…", "Save this table.", self.save)
         )
@@ -58,6 +61,9 @@ class ScoreTab:
         table = self.table.table
         path = path or ask_save_path(self._panel, f"{self._name}_scores.csv", CSV_FILES)
         self._panel.save(path, lambda _: write_table(table, path))
+
+    def _on_hover(self, index: Any) -> None:
+        self.pointed_at.emit(int(self.table.table["n_classes"].iloc[self.table.position(index)]))
 
     def _on_pick(self, position: int) -> None:
         if not self.table.table["chosen"].iloc[position]:

@@ -44,6 +44,7 @@ from .model_form import ModelForm
 from .preview import Preview
 from .request import ModelRecord, SegmentRequest
 from .results import ResultTabs
+from .score_rows import RowCache, row_request
 from .strokes import corrections, has_strokes, renumber, with_corrections
 from .teach_form import TeachForm
 from .teaching import is_taught
@@ -71,6 +72,7 @@ class SegmentWidget(Panel):
         self.settings = OptionsForm(Settings)
         self.models = ModelForm(self, self.settings, self.fit_selected, self.fit_frame)
         self.results = ResultTabs(self, lambda: source.value, lambda: self.models.kept)
+        self.rows = RowCache(self.native)
         uncertainty = self.results.extras["uncertainty"]
         self.teaching = TeachForm(self, source, uncertainty)
         self.preview = Preview(self.native, self.viewer, self.request, uncertainty)
@@ -163,17 +165,11 @@ class SegmentWidget(Panel):
     def choose_count(self, n_classes: int) -> None:
         """Show the classes of a row of the score table. The controls stay as they are."""
         self.runner.finish_showing()
-        if (outcome := self.results.outcome) is None:
-            return
-        source, fit = outcome.request.source, outcome.record.request
-        if fit is None:
-            request = SegmentRequest(source, outcome.request.settings, n_classes=n_classes)
-        else:
-            if fit.source.layer is not source.layer:
-                fit = replace(fit, source=source, fit_on=fit.fit_on or (fit.source,))
-            scores = outcome.record.scores if outcome.record.is_current else None
-            request = replace(fit, n_classes=n_classes, scores=scores, teach=False, earlier=None)
-        self._start(request)
+        if (outcome := self.results.outcome) is not None:
+            request = row_request(outcome, n_classes)
+            self.rows.stop(unless=request)
+            self.runner.start(self.rows.work_for(request), self._on_result)
+            self._on_start(request, None)
 
     def apply_edit(self, model: Model, merged: tuple[int, ...] = ()) -> None:
         """Keep an edited version of the model on show, and show its result with any painting."""
@@ -194,6 +190,8 @@ class SegmentWidget(Panel):
             self._show_tables(outcome)
         self.results.refresh()
         self.preview.recheck()
+        if outcome is not None and not self.rows.runner.running:
+            self._prepare_rows(outcome.result.n_classes)
 
     def copy_python(self) -> None:
         """Copy the Python for the current settings."""
@@ -209,10 +207,12 @@ class SegmentWidget(Panel):
         """Stop all work but the saves, because the widget has been closed."""
         super().shut_down()
         self.preview.switch(False)
+        self.rows.clear()
 
     def adopt(self, source: LayerInput, outcome: Outcome) -> None:
         """Set the controls to what a result from the console was made with."""
         self.stop_run()
+        self.rows.clear()
         self.preview_box.value = False
         self.source.enter(source, outcome.image.channel_names or ())
         strokes = self.source.annotations["scribbles"].value
@@ -254,9 +254,8 @@ class SegmentWidget(Panel):
         self.results.refresh()
 
     def _start(self, request: SegmentRequest) -> None:
-        # A click in the score table is answered with the labels alone, and the rest follows.
-        extras = () if request.n_classes else self.results.wanted
-        self.runner.start(partial(job.run_request, request, extras), self._on_result)
+        self.rows.clear()
+        self.runner.start(partial(job.run_request, request, self.results.wanted), self._on_result)
         self._on_start(request, None)
 
     def _on_result(self, done: tuple[Outcome, list[LayerSpec]]) -> Iterator[None]:
@@ -318,6 +317,13 @@ class SegmentWidget(Panel):
         same = (before.source, before.settings) == (request.source, request.settings)
         return replace(request, n_classes=before.n_classes) if same else request
 
+    def _prepare_rows(self, count: int) -> None:
+        """Have the score rows about this one ready, unless the cores have better to do."""
+        outcome = self.results.outcome
+        is_free = not (self.runner.running or self.preview_box.value)
+        if is_free and outcome is not None and outcome.image.layer in self.viewer.layers:
+            self.rows.prepare(outcome, (count, count + 1, count - 1))
+
     def _in_use(self) -> Outcome | None:
         current = self.results.outcome
         return in_use(self.viewer, self.source.image.value, "labels", current)[1] or current
@@ -338,6 +344,7 @@ class SegmentWidget(Panel):
         self.source.changed.connect(self._on_change)
         self.settings.changed.connect(self._on_change)
         self.results.scores.chosen.connect(self.choose_count)
+        self.results.scores.pointed_at.connect(self._prepare_rows)
         self.results.classes.edited.connect(self.apply_edit)
         self.preview_box.changed.connect(self.preview.switch)
         self.preview.said.connect(self.status.say)
@@ -345,6 +352,7 @@ class SegmentWidget(Panel):
         self.follow(self.viewer.layers.events.removed, self._on_removed)
 
     def _on_switch(self) -> None:
+        self.rows.clear()
         self._show_tables(in_use(self.viewer, self.source.image.value, "labels", None)[1])
         self.results.refresh()
         self.preview.invalidate()
