@@ -4,6 +4,7 @@ Label arrays here are uint8 (z, y, x) with classes from 0, and `NONE` where noth
 """
 
 from collections.abc import Iterator
+from functools import lru_cache
 
 import numpy as np
 
@@ -14,6 +15,7 @@ Spacing = tuple[float, float, float]
 NONE = 255
 
 
+@lru_cache
 def block_shape(size: int, spacing: Spacing, depth: int) -> Block:
     """Powers of two that make a block `size` pixels wide and about as long on every axis."""
     z, y, x = (int(np.clip(2 ** np.round(np.log2(size / step)), 1, size)) for step in spacing)

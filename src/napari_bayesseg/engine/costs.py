@@ -1,4 +1,4 @@
-"""What each pixel costs under each class, and those costs as likelihoods or labels."""
+"""Arithmetic on each pixel alone: its scale, its cost under each class, and its likelihoods."""
 
 import numpy as np
 
@@ -58,6 +58,22 @@ def mix(planes: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     return out
 
 
+def rescale(
+    planes: np.ndarray, scales: np.ndarray, offsets: np.ndarray, darkest: float, limit: float
+) -> None:
+    """In place, ``value * scale + offset`` for each plane, held within `limit` either way.
+
+    With a `darkest` above 0, the value is first replaced by -ln of it, or of that if it is less.
+    """
+    rows = planes.reshape(len(planes), -1)
+    _rescale(rows, scales.astype(f32), offsets.astype(f32), f32(darkest), f32(limit))
+
+
+def compress(planes: np.ndarray, knee: float) -> None:
+    """Shorten each pixel's vector, in place, to asinh(length / knee). Its direction, the hue, stays."""
+    _compress(planes.reshape(len(planes), -1), f32(1 / knee))
+
+
 @inline
 def _exp(x: np.float32) -> np.float32:
     """exp on [-80, 0] to 6 digits. The library's own does not vectorise."""
@@ -70,7 +86,7 @@ def _exp(x: np.float32) -> np.float32:
 
 @inline
 def _log(x: np.float32) -> np.float32:
-    """ln for x >= 1, to within 2e-5."""
+    """ln for x > 0, to within 2e-5."""
     bits = np.float32(x).view(np.int32)
     mantissa = np.int32((bits & 0x7FFFFF) | 0x3F800000).view(np.float32)
     s = (mantissa - f32(1)) / (mantissa + f32(1))
@@ -90,6 +106,41 @@ def _combine(
         weight, row = weights[j], rows[j, start : start + len(out)]
         for x in range(len(out)):
             out[x] += weight * row[x]
+
+
+@kernel
+def _rescale(
+    rows: np.ndarray, scales: np.ndarray, offsets: np.ndarray, darkest: f32, limit: f32
+) -> None:
+    for c in range(len(rows)):
+        row, scale, offset = rows[c], scales[c], offsets[c]
+        if darkest > 0:
+            for x in range(len(row)):
+                row[x] = f32(0) * row[x] - _log(darkest if row[x] < darkest else row[x])
+        for x in range(len(row)):
+            value = row[x] * scale + offset
+            row[x] = limit if value > limit else -limit if value < -limit else value
+
+
+@kernel
+def _compress(rows: np.ndarray, scale: np.float32) -> None:
+    work = np.empty(_RUN, np.float32)
+    for start in range(0, rows.shape[1], _RUN):
+        factor = work[: min(_RUN, rows.shape[1] - start)]
+        factor.fill(0)
+        for c in range(len(rows)):
+            row = rows[c, start : start + _RUN]
+            for x in range(len(factor)):
+                factor[x] += row[x] * row[x]
+        for x in range(len(factor)):
+            square = factor[x] * scale * scale
+            length = np.sqrt(square)
+            far = _log(length + np.sqrt(square + f32(1))) / (length + f32(1e-20))
+            factor[x] = scale * (far if square > f32(0.01) else f32(1) - square * f32(1 / 6))
+        for c in range(len(rows)):
+            row = rows[c, start : start + _RUN]
+            for x in range(len(factor)):
+                row[x] *= factor[x]
 
 
 @kernel

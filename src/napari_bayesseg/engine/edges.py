@@ -56,14 +56,6 @@ def sharpen(
     _sharpen(*rows, slope.reshape(-1), f32(width), f32(least_slope))
 
 
-def compress(planes: np.ndarray, knee: float) -> np.ndarray:
-    """Each pixel's vector shortened to asinh(length / knee). Its direction, the hue, stays."""
-    if len(planes) == 1:
-        return np.arcsinh(planes * f32(1 / knee))
-    length = np.sqrt(np.einsum("c...,c...->...", planes, planes)) + f32(1e-6 * knee)
-    return planes * (np.arcsinh(length * f32(1 / knee)) / length)
-
-
 @inline
 def _step(neighbour: np.float32, centre: np.float32) -> np.float32:
     step = neighbour - centre

@@ -18,43 +18,35 @@ TRUNCATE = 2.5
 def blur(volume: np.ndarray, sigmas: Iterable[float], fill: bool = False) -> np.ndarray:
     """A Gaussian mean of the pixels that count, mirrored at the border.
 
-    NaN stays NaN, unless `fill` gives it the mean of the pixels within reach.
+    NaN stays NaN, unless `fill` gives it the mean of the pixels within reach. Like the other
+    filters, it takes one volume (z, y, x) or several (channel, z, y, x).
     """
+    sigmas = tuple(sigmas)
+    out = _gaussian(volume, sigmas)
+    if not _has_nan(out.reshape(-1)):
+        return out
     excluded = np.isnan(volume)
-    if not excluded.any():
-        return _gaussian(volume, sigmas)
     weight = _gaussian((~excluded).astype(np.float32), sigmas)
     weight[weight == 0 if fill else excluded] = np.nan
     return _gaussian(np.where(excluded, np.float32(0), volume), sigmas) / weight
 
 
-def blur_each(planes: np.ndarray, sigmas: Iterable[float], fill: bool = False) -> np.ndarray:
-    """`blur` of each of several planes (channel, z, y, x)."""
-    if len(planes) == 1:
-        return blur(planes[0], sigmas, fill)[None]
-    return np.array([blur(plane, sigmas, fill) for plane in planes])
-
-
 def erode(volume: np.ndarray, reaches: Iterable[float]) -> np.ndarray:
     """The lowest value within `reaches` pixels along each axis."""
-    return _extreme(np.fmin, volume, reaches)
+    return _extreme(volume, reaches, -1)
 
 
 def dilate(volume: np.ndarray, reaches: Iterable[float]) -> np.ndarray:
     """The highest value within `reaches` pixels along each axis."""
-    return _extreme(np.fmax, volume, reaches)
+    return _extreme(volume, reaches, 1)
 
 
 def despike(volume: np.ndarray) -> np.ndarray:
     """Each pixel held within the range of its 8 neighbours: hot pixels go, and lines stay."""
-    out = np.empty(volume.shape, np.float32)
-
-    def band(start: int, stop: int) -> None:
-        _despike(volume, start, stop, np.empty((3, volume.shape[2] + 2), np.float32), out)
-
-    volume = np.ascontiguousarray(volume)
-    in_bands(band, volume.shape[1], volume.size)
-    return out
+    planes = np.ascontiguousarray(volume).reshape(-1, *volume.shape[-2:])
+    out = np.empty(planes.shape, np.float32)
+    _despike(planes, np.empty((3, planes.shape[2] + 2), np.float32), out)
+    return out.reshape(volume.shape)
 
 
 def shrink(volume: np.ndarray, step: int) -> np.ndarray:
@@ -83,20 +75,20 @@ def interpolate(
     return out
 
 
-def _gaussian(volume: np.ndarray, sigmas: Iterable[float]) -> np.ndarray:
-    depth, height, width = volume.shape
-    sigma_z, sigma_y, sigma_x = sigmas
-    along_y, along_x = _taps(sigma_y), _taps(sigma_x)
-    out = np.empty(volume.shape, np.float32)
+def _gaussian(volume: np.ndarray, sigmas: tuple[float, ...]) -> np.ndarray:
+    depth, height, width = volume.shape[-3:]
+    along_z, along_y, along_x = map(_taps, sigmas)
+    planes = np.ascontiguousarray(volume).reshape(-1, height, width)
+    out = np.empty(planes.shape, np.float32)
 
     def band(start: int, stop: int) -> None:
         line = np.empty(width + len(along_x), np.float32)
-        _convolve(volume, start, stop, along_y, along_x, line, out)
+        _convolve(planes, start, stop, along_y, along_x, line, out)
 
     in_bands(band, height, volume.size)
-    if depth == 1 or len(_taps(sigma_z)) == 1:
-        return out
-    return _gaussian(out.reshape(1, depth, -1), (0, sigma_z, 0)).reshape(volume.shape)
+    if depth > 1 and len(along_z) > 1:
+        out = _gaussian(out.reshape(-1, depth, height * width), (0, sigmas[0], 0))
+    return out.reshape(volume.shape)
 
 
 @lru_cache
@@ -106,21 +98,45 @@ def _taps(sigma: float) -> np.ndarray:
     return (taps / taps.sum()).astype(np.float32)
 
 
-def _extreme(pick: np.ufunc, volume: np.ndarray, reaches: Iterable[float]) -> np.ndarray:
-    """Windows double in length with each pass, so a wide one costs little more than a narrow."""
-    for axis, distance in enumerate(reaches):
-        length, before = volume.shape[axis], (slice(None),) * axis
-        reach = min(round(distance), length - 1)
-        if reach == 0:
-            continue
-        shape = (*volume.shape[:axis], length + 2 * reach, *volume.shape[axis + 1 :])
-        padded = np.full(shape, np.nan, np.float32)
-        padded[*before, reach:-reach] = volume
-        volume, window = padded, 1
-        while shift := min(window, 2 * reach + 1 - window):
-            volume = pick(volume[*before, :-shift], volume[*before, shift:])
-            window += shift
-    return volume
+def _extreme(volume: np.ndarray, reaches: Iterable[float], sign: int) -> np.ndarray:
+    (depth, height, width), (z, y, x) = volume.shape[-3:], map(round, reaches)
+    planes = np.ascontiguousarray(volume).reshape(-1, height, width)
+    out = np.empty(planes.shape, np.float32)
+    _highest(planes, y, min(x, width), np.float32(sign), out)
+    if depth > 1 and z:
+        out = _extreme(out.reshape(-1, depth, height * width), (0, z, 0), sign)
+    return out.reshape(volume.shape)
+
+
+@kernel
+def _has_nan(values: np.ndarray) -> bool:
+    count = np.int32(0)
+    for x in range(len(values)):
+        count |= np.int32(values[x] != values[x])
+    return count > 0
+
+
+@kernel
+def _highest(planes: np.ndarray, ry: int, rx: int, sign: np.float32, out: np.ndarray) -> None:
+    depth, height, width = planes.shape
+    none = np.float32(-np.inf)
+    line = np.full(width + 2 * rx, none, np.float32)
+    middle = line[rx:]
+    for z in range(depth):
+        for y in range(height):
+            target = out[z, y]
+            for x in range(width):
+                middle[x] = target[x] = none
+            for j in range(max(y - ry, 0), min(y + ry + 1, height)):
+                row = planes[z, j]
+                for x in range(width):
+                    middle[x] = sign * row[x] if sign * row[x] > middle[x] else middle[x]
+            for i in range(2 * rx + 1):
+                row = line[i:]
+                for x in range(width):
+                    target[x] = row[x] if row[x] > target[x] else target[x]
+            for x in range(width):
+                target[x] = sign * target[x] if target[x] > none else np.float32(np.nan)
 
 
 @inline
@@ -166,15 +182,15 @@ def _widen(low: np.float32, high: np.float32, value: np.float32) -> tuple[np.flo
 
 
 @kernel
-def _despike(volume: np.ndarray, start: int, stop: int, rows: np.ndarray, out: np.ndarray) -> None:
+def _despike(volume: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
     rows.fill(np.nan)
     for z in range(out.shape[0]):
-        for y in range(start - 2, stop):
+        for y in range(-2, out.shape[1]):
             source, newest = volume[z, min(max(y + 1, 0), out.shape[1] - 1)], rows[(y + 1) % 3, 1:]
             inside = 0 <= y + 1 < out.shape[1]
             for x in range(len(source)):
                 newest[x] = source[x] if inside else np.float32(np.nan)
-            if y < start:
+            if y < 0:
                 continue
             above, row, below, target = rows[(y - 1) % 3], rows[y % 3], rows[(y + 1) % 3], out[z, y]
             for x in range(out.shape[2]):

@@ -6,6 +6,7 @@ are the sums of ``v[i] * v[j]`` for ``j <= i``, row by row. The first is thus th
 """
 
 import math
+from functools import cache
 
 import numpy as np
 
@@ -22,20 +23,20 @@ def n_moments(n_variables: int) -> int:
 
 def as_matrices(moments: np.ndarray) -> np.ndarray:
     """Moment vectors (..., moment) as symmetric matrices (..., variable + 1, variable + 1)."""
-    index = np.arange(math.isqrt(2 * moments.shape[-1]))
-    high, low = np.maximum.outer(index, index), np.minimum.outer(index, index)
-    return moments[..., high * (high + 1) // 2 + low]
+    return moments[..., _square(math.isqrt(2 * moments.shape[-1]))]
 
 
-def from_matrices(matrices: np.ndarray) -> np.ndarray:
-    """The inverse of `as_matrices`."""
-    return np.ascontiguousarray(matrices[..., *np.tril_indices(matrices.shape[-1])])
+def pooled(moments: np.ndarray, share: float) -> np.ndarray:
+    """Moments (class, moment) whose covariances are drawn a share of the way to their mean."""
+    out = moments.copy()
+    _pool(out, math.isqrt(2 * moments.shape[1]), share)
+    return out
 
 
 def point_moments(points: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """The moments (moment, point) of each of some weighted points (variable, point)."""
     terms = np.vstack([np.ones(points.shape[1]), points])
-    first, second = np.tril_indices(len(terms))
+    first, second = _lower(len(terms))
     return (terms * weights)[first] * terms[second]
 
 
@@ -59,6 +60,20 @@ def label_moments(values: np.ndarray, labels: np.ndarray) -> np.ndarray:
     out = np.zeros((4, 256, 3))
     _label_moments(np.require(values, float, ["C", "W"]).ravel(), labels.flatten(), out)
     return out.sum(0)
+
+
+@cache
+def _lower(size: int) -> tuple[np.ndarray, ...]:
+    return np.tril_indices(size)
+
+
+@cache
+def _square(size: int) -> np.ndarray:
+    high, low = (
+        np.maximum.outer(range(size), range(size)),
+        np.minimum.outer(range(size), range(size)),
+    )
+    return high * (high + 1) // 2 + low
 
 
 @inline
@@ -124,3 +139,18 @@ def _label_moments(values: np.ndarray, labels: np.ndarray, out: np.ndarray) -> N
         out[lane, label, 0] += 1
         out[lane, label, 1] += value
         out[lane, label, 2] += value * value
+
+
+@kernel
+def _pool(moments: np.ndarray, size: int, share: float) -> None:
+    covariances = np.empty(len(moments))
+    for i in range(1, size):
+        for j in range(1, i + 1):
+            row, column = i * (i + 1) // 2, j * (j + 1) // 2
+            for k in range(len(moments)):
+                count = max(moments[k, 0], 1e-30)
+                product = moments[k, row] * moments[k, column] / count
+                covariances[k] = (moments[k, row + j] - product) / count
+            mean = covariances.sum() / len(moments)
+            for k in range(len(moments)):
+                moments[k, row + j] += share * moments[k, 0] * (mean - covariances[k])

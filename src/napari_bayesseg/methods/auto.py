@@ -10,7 +10,7 @@ from ..engine.costs import cheapest
 from ..engine.filters import despike
 from ..engine.gaussians import Gaussians
 from ..engine.grid import Shape
-from ..engine.moments import class_moments
+from ..engine.moments import class_moments, pooled
 from ..engine.sample import thin
 from ..engine.threads import thread_map
 from ..inputs.frame import Frame
@@ -167,7 +167,7 @@ def _mixture(moments: np.ndarray, classes: np.ndarray, floor: np.ndarray, stray:
 
     Otherwise a quiet background would give up any faint halo to a class that is merely wide.
     """
-    fitted = Gaussians.from_moments(counting.pooled(moments, POOLING), floor)
+    fitted = Gaussians.from_moments(pooled(moments, POOLING), floor)
     means, covariances = fitted.means, fitted.covariances
     if classes[-1]:
         distances = np.square(means[:, None] - means).sum(2)

@@ -13,13 +13,14 @@ import numpy as np
 from ..engine.costs import pixel_costs, to_likelihoods
 from ..engine.fitting import cheapest_merge, merged
 from ..engine.gaussians import Gaussians
-from ..engine.moments import as_matrices, from_matrices, point_moments
+from ..engine.moments import as_matrices, point_moments, pooled
 from ..engine.partition import Partition
 from .descent import PARAMETER_COST
 
 LABEL_COST = 1.12  # times the labels' entropy: at 1, an even spread of values would be a tie
 CLASS_COST = 0.02  # nats for each place: a class of a few places would be a tie
 POOLING = 0.6  # how far each covariance is drawn to their mean, so a wide class takes no halo
+_CELL = 0.25  # of the least deviation of a class
 START = 12  # Gaussians
 STEPS = 5
 MOST_PARTS = 3  # Gaussians of one class
@@ -55,16 +56,17 @@ def score_counts(seen: Observations, most: int) -> tuple[dict[int, Row], np.ndar
     The start has more Gaussians than there can be classes. The pair that costs least to join
     is joined, and the places descend to their cheapest class, until one class is left.
     """
+    seen, cell = _binned(seen)
     units = _units(seen)
     partition = _descend(units, _split(seen.values, units, max(START, most + 4)))
     start, rows = partition.labels, {}
     while True:
         count, costs = len(partition.moments), _class_costs(partition.moments, units[0].sum())
         if count <= most:
-            rows[count] = Row(float(costs.sum()) + _priors(seen, count), partition.labels)
+            rows[count] = Row(float(costs.sum()) + _priors(seen, count), partition.labels[cell])
         if count == 1:
-            return rows, start
-        first, second = np.triu_indices(count, 1)
+            return rows, start[cell]
+        first, second = np.nonzero(np.tri(count, k=-1).T)
         joined = _class_costs(partition.moments[first] + partition.moments[second], units[0].sum())
         best = np.argmin(joined - costs[first] - costs[second])
         labels = np.where(partition.labels == second[best], first[best], partition.labels)
@@ -106,12 +108,14 @@ def class_gaussians(seen: Observations, labels: np.ndarray, start: np.ndarray) -
 PART_COST = 0.7
 
 
-def pooled(moments: np.ndarray, share: float) -> np.ndarray:
-    """Moments whose covariances are drawn a share of the way to their mean."""
-    matrices = as_matrices(moments)
-    counts = np.maximum(matrices[:, :1, :1], 1e-30)
-    scatter = matrices - matrices[:, :, :1] * matrices[:, :1] / counts
-    return from_matrices(matrices + share * (counts * (scatter / counts).mean(0) - scatter))
+def _binned(seen: Observations) -> tuple[Observations, np.ndarray]:
+    """The places gathered into cells far narrower than any class, and each place's cell."""
+    steps = np.floor(seen.values / (np.sqrt(seen.floor)[:, None] * _CELL))
+    keys = np.exp(np.arange(len(steps)) * 0.618) @ steps
+    cell = np.unique(keys, return_inverse=True)[1]
+    weights = np.bincount(cell, seen.weights)
+    values = np.array([np.bincount(cell, row * seen.weights) for row in seen.values]) / weights
+    return seen._replace(values=values, weights=weights), cell
 
 
 def _units(seen: Observations) -> np.ndarray:

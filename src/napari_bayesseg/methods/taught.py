@@ -10,11 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ..engine.gaussians import Gaussians
-from ..engine.moments import class_moments
+from ..engine.moments import class_moments, pooled
 from ..engine.sample import thin
 from ..preprocessing.filter_bank import Responses, TaughtFeatures
 from ..preprocessing.preprocessor import as_matrix
-from . import counting
 from .mixture import Mixture
 
 PIXELS = 3000  # of strokes, and as many of the image
@@ -129,7 +128,7 @@ def _classes(values: np.ndarray, members: np.ndarray, others: np.ndarray) -> Mix
     Strokes say nothing of how common a class is, so that is estimated from the other pixels.
     """
     floor = np.full(len(values), LEAST_VARIANCE)
-    moments = counting.pooled(class_moments(values.astype("f4"), members.astype("f4")), POOLING)
+    moments = pooled(class_moments(values.astype("f4"), members.astype("f4")), POOLING)
     fitted = Gaussians.from_moments(moments, floor * 1e-3)
     shares = np.ones(len(members))
     wider = Gaussians.from_parameters(fitted.surfaces, fitted.covariances + np.diag(floor), shares)

@@ -14,7 +14,7 @@ import numpy as np
 from ..engine.blocks import Spacing
 from ..engine.costs import mix
 from ..engine.derivatives import derivatives
-from ..engine.filters import TRUNCATE, blur, blur_each, dilate, erode, interpolate, shrink
+from ..engine.filters import TRUNCATE, blur, dilate, erode, interpolate, shrink
 from ..engine.sample import thin, usable_pixels
 from .features import FeatureSet
 from .preprocessor import Matrix
@@ -77,7 +77,7 @@ def _along_z(sigma: float) -> float:
 def grey_weights(windows: list[np.ndarray]) -> np.ndarray:
     """The sum of the planes that shows the most detail, scaled so that this has deviation 1."""
     halved = [shrink(planes, 2) for planes in windows]
-    bands = (blur_each(part, (0, 0.5, 0.5)) - blur_each(part, (0, 2, 2)) for part in halved)
+    bands = (blur(part, (0, 0.5, 0.5)) - blur(part, (0, 2, 2)) for part in halved)
     detail = np.hstack([usable_pixels(band, 8192 // len(windows) + 1) for band in bands])
     variances, axes = np.linalg.eigh(detail.astype(float) @ detail.T / max(detail.shape[1], 1))
     return axes[:, -1] * np.sign(axes[:, -1].sum() or 1) / np.sqrt(variances[-1] + 1e-6)
@@ -97,13 +97,13 @@ def respond(planes: np.ndarray, grey: np.ndarray, spacing: Spacing) -> Responses
     def keep(parts: np.ndarray, scale: float, step: int, leeway: Any = 0) -> None:
         found[step].append((parts, scale, np.broadcast_to(leeway, len(parts))))
 
-    fine = blur_each(planes, sigmas(_FINE, 1))
+    fine = blur(planes, sigmas(_FINE, 1))
     keep(fine, _FINE, 1)
     if excluded.any():
-        near = np.nan_to_num(blur_each(planes, sigmas(4, 1), fill=True))
+        near = np.nan_to_num(blur(planes, sigmas(4, 1), fill=True))
         planes, fine = np.where(excluded, near, planes), np.where(excluded, near, fine)
     for sigma, step in ((2, 2), (5, 4), (12, 8)):
-        keep(blur_each(shrink(fine, step), sigmas(sigma, step)), sigma, step)
+        keep(blur(shrink(fine, step), sigmas(sigma, step)), sigma, step)
 
     level, before, step = mix(planes, grey[None])[0], 0.0, 1
     for sigma in (1, 2, 4, 8):
@@ -116,7 +116,7 @@ def respond(planes: np.ndarray, grey: np.ndarray, spacing: Spacing) -> Responses
         # Energy, the balance of ridges and valleys, and alignment, over ever wider windows.
         grid = step
         for window, coarse in ((4, 4), (10, 4), (24, 8)):
-            products = blur_each(shrink(products, coarse // grid), sigmas(0.9 * window, coarse))
+            products = blur(shrink(products, coarse // grid), sigmas(0.9 * window, coarse))
             (energy, valley, ridge, yy, xx, xy), grid = products, coarse
             pooled = (
                 np.log(energy + faint),

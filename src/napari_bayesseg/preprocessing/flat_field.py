@@ -15,11 +15,11 @@ import numpy as np
 
 from ..engine.blocks import Block, Spacing, block_shape
 from ..engine.edges import largest_steps, slope_sums
-from ..engine.filters import blur_each, interpolate
+from ..engine.filters import blur, interpolate
 from ..engine.sample import quantile, thin, weighted_median
 
 f32 = np.float32
-_MOST_BLOCKS = 2**18  # blocks are 4 pixels wide up to this many, and then 8
+_MOST_BLOCKS = 2**17  # blocks are 4 pixels wide up to this many, and then 8
 _CELL, _MOST_CELLS = 16, 64  # the surface's grid: the least width in pixels; cells along an axis
 SLOPE_BLUR = 1.25  # cells
 CALM = 0.3  # this share of any image is taken to lie off the edges
@@ -102,7 +102,7 @@ class Estimate(NamedTuple):
 
 def estimate(overview: Overview, uneven: bool) -> Estimate:
     """The light of a frame whose planes are in units of the noise. Unless `uneven`, it is even."""
-    parts = [blur_each(means, (0, 0.5, 0.5)) for means, _ in overview.parts]
+    parts = [blur(means, (0, 0.5, 0.5)) for means, _ in overview.parts]
     steps = [largest_steps(part) for part in parts]
     values, step, at = _some_blocks(overview, parts, steps)
     noise = max(quantile(step, CALM), _LEAST_STEP)
@@ -170,7 +170,7 @@ def _surface(
     reach = max(SLOPE_BLUR, grid.max() / len(parts) ** (1 / (grid > 1).sum()) * (share < 0.9) / 2)
     divergence = np.zeros_like(sums[0, :-1])
     for axis in np.flatnonzero(grid > 1):
-        smooth = blur_each(sums[axis], (reach,) * 3)
+        smooth = blur(sums[axis], (reach,) * 3)
         slope = smooth[:-1] * f32(blocks[axis]) / (smooth[-1] + f32(0.02 * smooth[-1].max() + 1e-9))
         slope, total = np.moveaxis(slope, axis + 1, 0), np.moveaxis(divergence, axis + 1, 0)
         between = (slope[1:] + slope[:-1]) / 2

@@ -12,8 +12,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from ..engine.blocks import Spacing
-from ..engine.edges import compress, sharpen, slopes
-from ..engine.filters import TRUNCATE, blur, blur_each, despike, dilate, erode, interpolate, shrink
+from ..engine.costs import compress
+from ..engine.edges import sharpen, slopes
+from ..engine.filters import TRUNCATE, blur, despike, dilate, erode, interpolate, shrink
 from ..engine.sample import quantile, thin, weighted_median
 from ..engine.threads import thread_map
 from .features import FeatureSet, Places
@@ -27,6 +28,7 @@ SIGMA_WIDTH = 0.11  # of an edge's width: the grain of wide objects is coarse to
 WIDEST = 60.0
 # Shares of an edge's width. The levels beside it ignore specks, reach across it, and fade.
 LEVEL_BLUR, LEVEL_REACH, LEVEL_FADE = 0.17, 0.42, 0.25
+LEVEL_CELLS = 1.6  # at the least across an edge, in the grid that levels are found on
 EDGE_WIDTHS = 3.0  # a slope that takes longer to join the two levels belongs to no edge
 LEAST_SLOPE = 1.3  # on gentler slopes a rim lies within the noise, and the pixels place it best
 OUTLINE_POWER, EDGE_SLOPES = 0.7, 3.0
@@ -48,19 +50,19 @@ class IntensityFeatures(FeatureSet):
     origin : the ground's level in each plane
     sigma : of the Gaussian that hides the noise
     width : of a typical edge, or 0 if edges are left alone
-    knee : of the asinh scale, or None for a linear one
+    knee : of the asinh scale
     """
 
     origin: tuple[float, ...]
     sigma: float
     width: float
-    knee: float | None
+    knee: float
     kind: Literal["intensity"] = "intensity"
 
     def __post_init__(self) -> None:
         if not (0 <= self.sigma <= 10 and 0 <= self.width <= WIDEST):
             raise ValueError("the smoothing or the width of edges is out of range")
-        if self.knee is not None and not 1e-9 < self.knee < 1e12:
+        if not 1e-9 < self.knee < 1e12:
             raise ValueError("the knee is out of range")
 
     def size(self, n_planes: int) -> int:
@@ -79,7 +81,8 @@ class IntensityFeatures(FeatureSet):
         if self.width:
             smooth = smoothed(planes, self.sigma, spacing)
             self._sharpen([planes], smooth, slopes(smooth, spacing), spacing)
-        return planes if self.knee is None else compress(planes, self.knee)
+        compress(planes, self.knee)
+        return planes
 
     def places(self, planes: np.ndarray, spacing: Spacing) -> Places:
         """The features of a window of a sample. Crests count as interior, so thin things do."""
@@ -88,25 +91,26 @@ class IntensityFeatures(FeatureSet):
         slope, both = slopes(smooth, spacing), [planes, smooth.copy()]
         if self.width:
             self._sharpen(both, smooth, slope, spacing)
-        steepest = dilate(slope, max(3 * self.sigma, 0.7 * self.width) / np.array(spacing))
+        reach = max(3 * self.sigma, 0.7 * self.width) / np.array(spacing)
+        steepest = dilate(slope, reach)
         interior = slope <= np.maximum(f32(INTERIOR) * steepest, 1.5 * quantile(slope, CALM))
-        if self.knee is not None:
-            both = [compress(part, self.knee) for part in both]
+        for part in both:
+            compress(part, self.knee)
         return Places(both[0], both[1], interior)
 
     @property
     def _level_step(self) -> int:
         """Levels are smooth, so they are found on a coarser grid."""
-        return 2 ** int(np.clip(np.log2(self.width / 2.5 + 1e-9), 0, 3))
+        return 2 ** min(int(math.log2(max(self.width / LEVEL_CELLS, 1))), 3)
 
     def _sharpen(
         self, targets: list[np.ndarray], smooth: np.ndarray, slope: np.ndarray, spacing: Spacing
     ) -> None:
         cell = (1, self._level_step, self._level_step)
         widths = self.width / np.multiply(spacing, cell)
-        coarse = blur_each(shrink(smooth, cell[1]), LEVEL_BLUR * widths, fill=True)
+        coarse = blur(shrink(smooth, cell[1]), LEVEL_BLUR * widths, fill=True)
         low, high = (
-            np.array([blur(pick(p, LEVEL_REACH * widths), LEVEL_FADE * widths) for p in coarse])
+            blur(pick(coarse, LEVEL_REACH * widths), LEVEL_FADE * widths)
             for pick in (erode, dilate)
         )
         low, high = (interpolate(level, cell, slope.shape) for level in (low, high))
@@ -135,7 +139,7 @@ class Contrast(NamedTuple):
 
 def smoothed(planes: np.ndarray, sigma: float, spacing: Spacing) -> np.ndarray:
     """The planes without hot pixels, under a Gaussian."""
-    return np.array([blur(despike(plane), sigma / np.array(spacing)) for plane in planes])
+    return blur(despike(planes), sigma / np.array(spacing))
 
 
 def fit(

@@ -5,6 +5,7 @@ import numpy as np
 from ..engine.sample import thin
 
 MOST_COMPONENTS = 8  # enough to hold the means of nine classes apart
+_CHANCE = 2.5  # noise alone reaches 1.4 on this scale
 _PAIRS = 8192
 _KEPT, _KEPT_VARIANCE = 0.9, 0.623  # the smallest 90% of normal draws have this variance
 _LEAST_NOISE = 1e-4  # of a channel's variance, for images that have no noise
@@ -17,7 +18,7 @@ def whitening(windows: list[np.ndarray], floor: np.ndarray) -> np.ndarray:
     """A matrix (component, channel) that gives the noise of some planes a variance of 1.
 
     Noise is measured between neighbouring pixels, less the largest differences, which are edges.
-    Of many channels, only the combinations with the most signal for their noise are kept.
+    Of many channels, only the combinations that hold signal are kept.
     """
     firsts, seconds = [], []
     for planes in windows:
@@ -33,12 +34,17 @@ def whitening(windows: list[np.ndarray], floor: np.ndarray) -> np.ndarray:
     squares = np.sort(steps**2)[:, : int(_KEPT * steps.shape[1])]
     noise = squares.sum(1) / (2 * _KEPT_VARIANCE * max(squares.shape[1], 1))
     deviations = np.maximum(noise, np.maximum(floor, _LEAST_NOISE)) ** 0.5
-    steps = (steps / deviations[:, None]).clip(-3, 3)
+    steps_between, steps = steps, (steps / deviations[:, None]).clip(-3, 3)
     steps /= np.linalg.norm(steps, axis=1, keepdims=True) + 1e-30
     correlations = DECORRELATION * steps @ steps.T
     np.fill_diagonal(correlations, 1)
     matrix = np.tril(np.linalg.inv(np.linalg.cholesky(correlations))) / deviations
     if len(floor) > MOST_COMPONENTS:
-        values = matrix @ (values - values.sum(1, keepdims=True) / max(values.shape[1], 1))
-        matrix = np.linalg.eigh(values @ values.T)[1].T[: -MOST_COMPONENTS - 1 : -1] @ matrix
+        # Noise is not shared between neighbours, so their covariance is signal alone.
+        values -= values.sum(1, keepdims=True) / max(values.shape[1], 1)
+        shared = matrix @ (values @ (values + steps_between).T) @ matrix.T / max(values.shape[1], 1)
+        signal, axes = np.linalg.eigh((shared + shared.T) / 2)
+        chance = _CHANCE * (len(floor) / max(values.shape[1], 1)) ** 0.5
+        count = np.clip(np.count_nonzero(signal > chance), 1, MOST_COMPONENTS)
+        matrix = axes.T[: -count - 1 : -1] @ matrix
     return matrix

@@ -9,6 +9,7 @@ import numpy as np
 from ..inputs.frame import Patch
 
 _EVERY = 8  # lines between those that are looked at
+_MOST_VALUES = 2**17  # along each axis
 _RUN = 4  # pixels of one value that noise rarely makes
 _LEAST_FIELD = 0.2  # of the image holds data
 _LEAST_CHORD = 1 / 8  # of the image's width: the mean length of data between two stretches of fill
@@ -23,8 +24,9 @@ def find_fill(patches: list[Patch], corners: list[Patch]) -> np.ndarray | None:
 
     It is a value that fills one of the frame's `corners`, or else the frame's lowest.
     """
+    every = max(_EVERY, round(sum(patch.raw.size for patch in patches) / _MOST_VALUES))
     lines = [
-        np.moveaxis(patch.raw, axis, 3)[:, :, ::_EVERY].reshape(len(patch.raw), -1, n)
+        np.moveaxis(patch.raw, axis, 3)[:, :, ::every].reshape(len(patch.raw), -1, n)
         for patch in patches
         for axis, n in zip((2, 3), patch.raw.shape[2:], strict=True)
         if n > _RUN + _INNER + 1

@@ -6,12 +6,12 @@ from functools import cached_property
 
 import numpy as np
 
-from ..engine.costs import mix
+from ..engine.costs import mix, rescale
 from ..engine.sample import thin
 from ..errors import InputError
 from ..inputs.frame import Patch
 from ..settings import MAX_CHANNELS
-from .colour import Colour, converted, white_level
+from .colour import DARKEST, Colour, luv, white_level
 from .noise import whitening
 
 f32 = np.float32
@@ -86,7 +86,11 @@ class Preprocessor:
         space: Colour = "density" if colour == "density" else "raw"
         if rgb and colour in ("auto", "luv"):
             space = "luv" if colour == "luv" else rgb_colours[lit]
-        values = converted(raw, space, white).astype(float)
+        values = luv(raw, white).astype(float) if space == "luv" else raw
+        if space == "density":
+            values = _scaled(raw, "density", white, np.zeros(len(raw)), np.ones(len(raw))).astype(
+                float
+            )
         kept = np.flatnonzero(values.max(1) > values.min(1)).tolist() or [0]
         offsets, scales, floors = zip(*(_scaling(values[channel]) for channel in kept), strict=True)
         return cls(n_channels, rgb, space, white, tuple(kept), offsets, scales, floors, None, lit)
@@ -125,10 +129,12 @@ class Preprocessor:
 
     def planes(self, patch: Patch) -> np.ndarray:
         """(plane, z, y, x), NaN at excluded pixels."""
-        values = converted(patch.raw[: self.n_channels], self.colour, self.white)
-        out = np.empty((len(self.kept), *values.shape[1:]), f32)
-        for plane, *channel in zip(out, self.kept, self.offsets, self.scales, strict=True):
-            _scale(values[int(channel[0])], channel[1], channel[2], plane)
+        values = patch.raw[: self.n_channels]
+        values = luv(values, self.white) if self.colour == "luv" else values
+        values = values if len(self.kept) == len(values) else values[list(self.kept)]
+        out = _scaled(
+            values, self.colour, self.white, np.array(self.offsets), np.array(self.scales)
+        )
         if patch.valid is not None:
             np.copyto(out, np.nan, where=~patch.valid)
         return out if self.mixing is None else mix(out, self.matrix)
@@ -187,12 +193,21 @@ def _scaling(values: np.ndarray) -> tuple[float, float, float]:
     return offset, abs(offset) or 1.0, _LEAST_VARIANCE
 
 
-def _scale(values: np.ndarray, offset: float, scale: float, out: np.ndarray) -> None:
-    with np.errstate(all="ignore"):
-        if values.dtype.itemsize <= 2 and 1e-20 < scale < 1e20:  # float32 holds these exactly
-            np.subtract(values, f32(offset), out=out, dtype=f32)
-            out *= f32(1 / scale)
-        else:
-            centred = np.subtract(values, offset, dtype=float)
-            np.divide(centred, scale, out=out, casting="same_kind")
-    out.clip(f32(-_FARTHEST), f32(_FARTHEST), out=out)
+def _scaled(
+    values: np.ndarray, colour: Colour, white: float, offsets: np.ndarray, scales: np.ndarray
+) -> np.ndarray:
+    """``(value - offset) / scale`` as float32, of the values or of their optical density."""
+    out, column = np.empty(values.shape, f32), (slice(None),) + (None,) * (values.ndim - 1)
+    with np.errstate(all="ignore"):  # excluded pixels may hold anything
+        if colour == "density":
+            np.divide(
+                values, white, out=out, dtype=np.result_type(values, f32), casting="same_kind"
+            )
+            rescale(out, 1 / (scales * math.log(10)), -offsets / scales, DARKEST, _FARTHEST)
+        elif np.result_type(values, f32) == f32 and 1e-20 < scales.min() <= scales.max() < 1e20:
+            np.subtract(values, offsets.astype(f32)[column], out=out, dtype=f32)
+            rescale(out, 1 / scales, 0 * scales, 0, _FARTHEST)
+        else:  # float32 would lose values that lie far from zero
+            np.divide(values - offsets[column], scales[column], out=out, casting="same_kind")
+            rescale(out, np.ones(len(out)), 0 * scales, 0, _FARTHEST)
+    return out

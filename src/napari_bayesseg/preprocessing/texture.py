@@ -12,7 +12,7 @@ import numpy as np
 from ..engine.blocks import Spacing, shifted
 from ..engine.costs import mix
 from ..engine.edges import slopes
-from ..engine.filters import TRUNCATE, blur, blur_each, shrink
+from ..engine.filters import TRUNCATE, blur, shrink
 from ..engine.sample import quantile, thin, usable_pixels
 from ..engine.threads import thread_map
 from .features import FeatureSet, Places
@@ -80,7 +80,7 @@ class TextureFeatures(FeatureSet):
         levels = _levels(mix(planes, np.array([self.weights]))[0], len(self.faint), spacing)
         parts = [_energies(levels, self.step), shrink(planes, self.step)]
         parts += [_tensor(levels[1], self.step), _tensor(levels[3], self.step // 2)]
-        energies, means, *tensors = (blur_each(part, sigmas, fill=True) for part in parts)
+        energies, means, *tensors = (blur(part, sigmas, fill=True) for part in parts)
         faint = np.array(self.faint, f32)[:, None, None, None]
         alignments = [
             np.hypot(yy - xx, 2 * xy) * f32(ALIGNMENT_WEIGHT) / (yy + xx + least**2)
@@ -114,7 +114,7 @@ def fit(
 
     def energies_of(planes: np.ndarray) -> np.ndarray:
         levels = _levels(mix(planes, axes[:, -1:].T)[0], len(OCTAVES), spacing)
-        return blur_each(_energies(levels, 4), 4 / np.multiply(spacing, (1, 4, 4)))
+        return blur(_energies(levels, 4), 4 / np.multiply(spacing, (1, 4, 4)))
 
     energies = list(thread_map(energies_of, windows))
     faint = _FAINT * np.hstack([usable_pixels(part, 4096) for part in energies]).mean(1) + 1e-6
@@ -162,13 +162,13 @@ def _tensor(level: np.ndarray, step: int) -> np.ndarray:
 
 def _cancelling(windows: list[np.ndarray], spacing: Spacing) -> float:
     """The share of the departures from the ground that averaging over a window cancels out."""
-    smooth = [blur_each(shrink(w, 2), np.divide((1, 0.4, 0.4), spacing)) for w in windows]
+    smooth = [blur(shrink(w, 2), np.divide((1, 0.4, 0.4), spacing)) for w in windows]
     usual = np.hstack([usable_pixels(cells, 4096 // len(smooth)) for cells in smooth])
     limit, sums = np.median(np.abs(usual), axis=1)[:, None, None, None], np.zeros(2)
     for cells in smooth:
         cells -= cells.clip(-limit, limit)  # the noise of a calm ground cancels too
         for i, part in enumerate((cells, np.abs(cells))):
-            pooled = blur_each(shrink(part, 2), 16 / np.multiply(spacing, (1, 4, 4)))
+            pooled = blur(shrink(part, 2), 16 / np.multiply(spacing, (1, 4, 4)))
             sums[i] += np.nansum(np.square(pooled), dtype=float)
     return float(1 - sums[0] / sums[1]) if sums[1] else 0.0
 

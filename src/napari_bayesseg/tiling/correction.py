@@ -7,7 +7,7 @@ import numpy as np
 
 from ..classifier import Classifier
 from ..engine.blocks import block_means
-from ..engine.grid import Box, aligned, divide, fitted_size, spread
+from ..engine.grid import Box, aligned, divide, extent, fitted_size, spread
 from ..engine.threads import thread_map
 from ..inputs.frame import SMALL, Frame, Patch
 from ..preprocessing import exposure, flat_field, padding
@@ -116,7 +116,17 @@ def overview(frame: Frame, preprocessor: Preprocessor) -> Overview:
     block = flat_field.overview_block(frame.shape, frame.spacing)
 
     def means(box: Box) -> np.ndarray:
-        return block_means(preprocessor.planes(frame.read([box])[0]), block)
+        patch = frame.read([box])[0]
+        # Two rows of a large block say as much of it as all of a small one.
+        rows = np.s_[..., 1::4, :] if block[1] == 8 else np.s_[...]
+        patch = patch._replace(
+            raw=patch.raw[rows], valid=None if patch.valid is None else patch.valid[rows]
+        )
+        found = block_means(
+            preprocessor.planes(patch),
+            (block[0], block[1] // 4 if block[1] == 8 else block[1], block[2]),
+        )
+        return found[:, :, : extent(box)[1] // block[1]]
 
     def first_block(box: Box) -> tuple[int, ...]:
         return tuple(side.start // n for side, n in zip(box, block, strict=True))

@@ -7,7 +7,7 @@ import numpy as np
 from ..classifier import Classifier, Population
 from ..engine.blocks import NONE
 from ..engine.costs import cheapest
-from ..engine.filters import blur_each
+from ..engine.filters import blur
 from ..inputs.frame import Frame
 from ..methods import scribbles
 from ..methods.sample import stack
@@ -33,7 +33,7 @@ def corrected(classifier: Classifier, frames: list[Frame], naming: bool) -> Clas
         for patch in predictor.frame.read(boxes):
             assert patch.known is not None
             features.append(predictor.features(patch))
-            found.append(cheapest(blur_each(mixture.costs(features[-1]), _CALM)))
+            found.append(cheapest(blur(mixture.costs(features[-1]), _CALM)))
             known.append(_largest(patch.known, step) * (found[-1] != NONE))
             planes = correction.planes(classifier.preprocessor, patch)[..., ::step, ::step]
             levels.append(planes[:, known[-1] > 0])
