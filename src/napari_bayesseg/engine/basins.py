@@ -37,22 +37,24 @@ class MergeRule(NamedTuple):
 
 
 def find_basins(
-    heights: np.ndarray, inner: np.ndarray, ring: np.ndarray, spacing: Sequence[float]
+    heights: np.ndarray, zones: np.ndarray, spacing: Sequence[float]
 ) -> tuple[np.ndarray, np.ndarray, Passes]:
-    """Let pixels climb to their summits, among neighbours whose heights have their own sign.
+    """Let pixels climb to their summits, among the neighbours in their own zone.
 
     Parameters
     ----------
-    heights : float32 (z, y, x), 0 on the background
-    inner : flat indices of the pixels that climb, none of them on the border
-    ring : flat indices of all other pixels that are not 0. Each is a basin of its own.
+    heights : float32 (z, y, x)
+    zones : whole numbers (z, y, x), 0 on the background
 
     Returns
     -------
-    basins : int32 (z, y, x), from 1, and first those of `ring`
-    summits : flat index of the summit of each basin after those
-    passes : Passes
+    basins : int32 (z, y, x), from 1
+    summits : the flat index of each basin's summit, from basin 1 on
+    passes : Passes, between zones as well as within them
     """
+    shape, pad = heights.shape, [(n, n) for n in (int(len(heights) > 1), 1, 1)]
+    heights, zones = np.pad(heights, pad), np.pad(zones, pad).astype(np.int32, copy=False).ravel()
+    inner = np.flatnonzero(zones != 0)
     depth, height, width = heights.shape
     moves = np.array(
         list(itertools.product(range(-(depth > 1), 1 + (depth > 1)), *[(-1, 0, 1)] * 2))
@@ -60,22 +62,30 @@ def find_basins(
     moves = moves[moves.any(1)]
     offsets = moves @ (height * width, width, 1)
     nearness = (1 / np.linalg.norm(moves * spacing, axis=1)).astype(np.float32)
-    flat, basins, summits = (
-        heights.reshape(-1),
-        np.zeros(heights.size, np.int32),
-        np.empty_like(inner),
-    )
-    basins[ring] = np.arange(1, len(ring) + 1)
-    shares = np.array_split(inner, 1 + len(inner) // TASK_PIXELS)
-    list(thread_map(lambda share: _point_uphill(flat, share, offsets, nearness, basins), shares))
-    count = _climb(inner, len(ring), basins, summits)
-    needed, room = 8 * (count + len(ring)), -1
+    flat, basins, summits = heights.ravel(), np.zeros(heights.size, np.int32), np.empty_like(inner)
+
+    def point(share: np.ndarray) -> None:
+        _point_uphill(flat, zones, share, offsets, nearness, basins)
+
+    list(thread_map(point, np.array_split(inner, 1 + len(inner) // TASK_PIXELS)))
+    count = _climb(inner, basins, summits)
+    needed, room = 8 * count, -1
     while needed > room:
-        room, latest = needed, np.full(count + len(ring) + 1, -1)
+        room, latest = needed, np.full(count + 1, -1)
         passes = Passes(np.empty((room, 2), np.int32), np.empty(room, np.float32))
         needed = _find_passes(flat, inner, offsets[offsets > 0], basins, latest, *passes)
     passes = Passes(*(column[:needed].copy() for column in passes))
-    return basins.reshape(heights.shape), summits[:count].copy(), passes
+    core = tuple(slice(n, n + length) for (n, _), length in zip(pad, shape, strict=True))
+    places = np.unravel_index(summits[:count], heights.shape) - np.array(pad)[:, :1]
+    return basins.reshape(heights.shape)[core], np.ravel_multi_index(places, shape), passes
+
+
+def highest_passes(pairs: np.ndarray, heights: np.ndarray) -> Passes:
+    """Each pair once, at its greatest height, and the highest first."""
+    order = np.argsort(-heights, kind="stable")
+    keys = pairs.min(1).astype(np.int64) << 32 | pairs.max(1)
+    order = order[np.sort(np.unique(keys[order], return_index=True)[1])]
+    return Passes(pairs[order], heights[order])
 
 
 def merge_basins(
@@ -92,6 +102,7 @@ def merge_basins(
 @kernel
 def _point_uphill(
     heights: np.ndarray,
+    zones: np.ndarray,
     pixels: np.ndarray,
     offsets: np.ndarray,
     nearness: np.ndarray,
@@ -101,24 +112,24 @@ def _point_uphill(
     for pixel in pixels:
         here, steepest, move = heights[pixel], np.float32(0), 0
         for k in range(len(offsets)):
-            there = heights[np.uintp(pixel + offsets[k])]
-            slope = (there - here) * nearness[k]
+            near = np.uintp(pixel + offsets[k])
+            slope = (heights[near] - here) * nearness[k]
             # On a plateau only moves to an earlier pixel are taken, so no path is a loop.
             level = (slope == steepest) & (offsets[k] < 0)
-            better = ((slope > steepest) | level) & (there * here > 0)
+            better = ((slope > steepest) | level) & (zones[near] == zones[pixel])
             steepest, move = (slope, offsets[k]) if better else (steepest, move)
         basins[pixel] = ~(pixel + move)
 
 
 @kernel
-def _climb(inner: np.ndarray, taken: int, basins: np.ndarray, summits: np.ndarray) -> int:
-    """Number the summits after the `taken` basins, and follow every path to its end."""
+def _climb(inner: np.ndarray, basins: np.ndarray, summits: np.ndarray) -> int:
+    """Number the summits, and follow every path to its end."""
     count = 0
     for pixel in inner:
         if basins[pixel] == ~pixel:
             summits[count] = pixel
             count += 1
-            basins[pixel] = taken + count
+            basins[pixel] = count
     for pixel in inner:
         basin = basins[pixel]
         while basin < 0:

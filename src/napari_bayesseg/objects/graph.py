@@ -1,21 +1,23 @@
 """The basins of a chunk as a small graph, and those of a frame's chunks joined into one.
 
-All decisions are taken on the joined graph, so an object may span any number of chunks.
+All decisions are taken on the joined graph, so an object may span any number of chunks. A chunk
+is flooded together with the first plane of the next along each axis, and they join there.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
-from ..engine.basins import Passes, find_basins
-from ..engine.grid import Shape, extent, grow, within
+from ..engine.basins import Passes, find_basins, highest_passes
+from ..engine.grid import Shape, extent, within
 from ..engine.runs import Runs
-from ..errors import InputError
-from .chunks import Chunk
+from ..tiling.chunks import Chunk
+from .packing import Packed
 from .relief import Relief
 
 SIDES, ENDS = 1, 2
-"""Flags of a basin that touches the image's border in y or x, or in z."""
+"""Flags of a basin that touches the border in y or x, or that of a region; and in z."""
 
 
 class Graph(NamedTuple):
@@ -24,7 +26,9 @@ class Graph(NamedTuple):
     Attributes
     ----------
     pixels : the size of each basin
-    summits : its height, which is negative for a hole
+    summits : its height
+    contrasts : the contrast at its summit
+    zones : its value in the mask, which is negative for a hole
     first : the index in the frame of its first pixel
     borders : its flags
     passes : Passes
@@ -32,98 +36,101 @@ class Graph(NamedTuple):
 
     pixels: np.ndarray
     summits: np.ndarray
+    contrasts: np.ndarray
+    zones: np.ndarray
     first: np.ndarray
     borders: np.ndarray
     passes: Passes
 
 
-class Piece(NamedTuple):
-    """A chunk's graph. Basins 1, 2 and so on stand for the pixels of `ring`, just outside it.
+class Face(NamedTuple):
+    """The basins in a plane that two chunks share, and the heights of those that are not 0."""
 
-    Attributes
-    ----------
-    graph : Graph
-    ring : indices in the frame
-    rim, rim_basins : the chunk's own outermost pixels, and their basins
-    """
+    basins: Packed
+    heights: np.ndarray
+
+
+class Piece(NamedTuple):
+    """A chunk's graph, and by axis the faces that it shares with the chunks before and after."""
 
     graph: Graph
-    ring: np.ndarray
-    rim: np.ndarray
-    rim_basins: np.ndarray
+    before: dict[int, Face]
+    after: dict[int, Face]
 
 
 def flood(
-    relief: Relief, shape: Shape, chunk: Chunk, window: np.ndarray
+    relief: Relief,
+    shape: Shape,
+    chunk: Chunk,
+    values: np.ndarray,
+    image: np.ndarray | None,
+    edge: np.ndarray | None,
 ) -> tuple[np.ndarray, Piece]:
-    """The basin of each pixel of a chunk, and its piece of the graph, from its window on a mask."""
-    heights = relief.heights(_as_mask(np.ma.filled(window[0], 0)))
-    pad = np.array([shape[0] > 1, 1, 1], int)
-    origin, padded = chunk.corner - pad, np.zeros(extent(chunk.box) + 2 * pad, np.float32)
-    frame = tuple(slice(start, start + n) for start, n in zip(origin, padded.shape, strict=True))
-    near, core = grow(chunk.box, tuple(pad), shape), within(chunk.box, frame)
-    padded[within(near, frame)] = heights[within(near, chunk.outer)]
-    del heights
+    """The basin of each pixel of a chunk, and its piece of the graph.
 
-    def in_frame(flat: np.ndarray) -> np.ndarray:
-        return np.ravel_multi_index(np.unravel_index(flat, padded.shape) + origin[:, None], shape)
-
-    on = padded != 0
-    inner = np.zeros_like(on)
-    inner[core], on[core] = on[core], False
-    ring = np.flatnonzero(on)
-    basins, summits, passes = find_basins(padded, np.flatnonzero(inner), ring, relief.spacing)
-    tops = np.r_[np.float32(0), padded.flat[ring], padded.flat[summits]]
-    # Next to another chunk, the outermost pixels are that chunk's ring.
-    sides = zip(core, chunk.box, shape, strict=True)
-    inner[*(slice(c.start + (b.start > 0), c.stop - (b.stop < n)) for c, b, n in sides)] = False
-    rim = np.flatnonzero(inner)
-    graph = Graph(*_describe(basins[core], chunk, shape, tops), passes)
-    return basins[core], Piece(graph, in_frame(ring), in_frame(rim), basins.flat[rim])
-
-
-def join(pieces: list[Piece]) -> Graph:
-    """One frame's graph, with its passes sorted. Basins keep their order, piece after piece.
-
-    A pixel of a ring is tied to its basin in the neighbouring chunk by a pass of infinite height.
+    `values` and `image` cover its outer box. `edge` marks the edge of a region in its own box.
     """
-    graphs = [piece.graph for piece in pieces]
-    offsets = np.cumsum([0] + [len(graph.pixels) for graph in graphs[:-1]], dtype=np.int32)
-    placed = list(zip(pieces, offsets, strict=True))
-    rim = np.concatenate([piece.rim for piece in pieces])
-    order = np.argsort(rim)
-    rim, owners = rim[order], np.concatenate([p.rim_basins + at for p, at in placed])[order]
-    ties = [
-        np.c_[at + 1 + np.arange(len(p.ring), dtype=np.int32), owners[np.searchsorted(rim, p.ring)]]
-        for p, at in placed
-    ]
-    heights = np.concatenate([graph.passes.heights for graph in graphs])
-    order = np.argsort(-heights, kind="stable")
-    pairs = np.concatenate([piece.graph.passes.pairs + at for piece, at in placed])[order]
-    passes = Passes(
-        np.concatenate([*ties, pairs]),
-        np.r_[np.full(sum(map(len, ties)), np.inf, np.float32), heights[order]],
+    box = tuple(slice(s.start, min(s.stop + 1, n)) for s, n in zip(chunk.box, shape, strict=True))
+    zones, heights, contrast = relief.landscape(values, image, within(box, chunk.outer))
+    basins, summits, passes = find_basins(heights, zones, relief.spacing)
+    own, top = basins[tuple(map(slice, extent(chunk.box)))], np.unravel_index(summits, zones.shape)
+    at_summits = heights[top], np.ones(len(summits)) if contrast is None else contrast[top]
+    pixels, first, borders = _describe(own, chunk, shape, len(summits) + 1)
+    if edge is not None:
+        borders[own[edge]] |= SIDES
+    graph = Graph(
+        pixels,
+        np.r_[0, at_summits[0]].astype(np.float32),
+        np.r_[0, at_summits[1]].astype(np.float32),
+        np.r_[0, zones[top]].astype(np.int32),
+        first,
+        borders,
+        highest_passes(*passes),
     )
-    pixels, summits, first, borders = (np.concatenate([g[i] for g in graphs]) for i in range(4))
-    return Graph(pixels, summits, first, borders, passes)
+
+    def face(axis: int, index: int) -> Face:
+        plane = basins[(slice(None),) * axis + (index,)]
+        levels = heights[(slice(None),) * axis + (index,)][plane > 0]
+        # Rounded up, so that a summit on the face is never above its own pass.
+        return Face(Packed.of(plane), (levels * 1.001).clip(0, 6e4).astype(np.float16))
+
+    before = {axis: face(axis, 0) for axis in range(3) if chunk.box[axis].start > 0}
+    after = {axis: face(axis, -1) for axis in range(3) if chunk.box[axis].stop < shape[axis]}
+    return own, Piece(graph, before, after)
 
 
-def _as_mask(values: np.ndarray) -> np.ndarray:
-    if values.dtype.kind == "f" and (values > np.floor(values)).any():
-        raise InputError(
-            "The mask holds fractions, but it needs booleans or labels. Segment the image first, "
-            "and pass the result."
-        )
-    return np.ascontiguousarray(values if values.dtype == bool else values > 0)
+def join(pieces: list[Piece], counts: Shape) -> Graph:
+    """One frame's graph, from `counts` pieces along z, y and x. Basins keep their order."""
+    graphs = [piece.graph for piece in pieces]
+    if len(graphs) == 1:
+        return graphs[0]
+    offsets = np.cumsum([0] + [len(graph.pixels) for graph in graphs[:-1]], dtype=np.int32)
+    found = [Passes(g.passes.pairs + at, g.passes.heights) for g, at in zip(graphs, offsets, strict=True)]
+    for number, piece in enumerate(pieces):
+        for axis, mine in piece.after.items():
+            other = number + math.prod(counts[axis + 1 :])
+            found.append(_across(mine, pieces[other].before[axis], offsets[[number, other]]))
+    pairs, heights = (np.concatenate(column) for column in zip(*found, strict=True))
+    order = np.argsort(-heights, kind="stable")
+    columns = (np.concatenate(column) for column in zip(*(g[:-1] for g in graphs), strict=True))
+    return Graph._make([*columns, Passes(pairs[order], heights[order])])
+
+
+def _across(mine: Face, theirs: Face, offsets: np.ndarray) -> Passes:
+    """A pixel that lies in a basin of each chunk is a pass between the two."""
+    one, two = mine.basins.array(), theirs.basins.array()
+    both = (one > 0) & (two > 0)
+    heights = np.maximum(mine.heights[both[one > 0]], theirs.heights[both[two > 0]])
+    return highest_passes(np.c_[one[both], two[both]] + offsets, heights.astype(np.float32))
 
 
 def _describe(
-    basins: np.ndarray, chunk: Chunk, shape: Shape, summits: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    runs, count = Runs.of(basins), len(summits)
+    basins: np.ndarray, chunk: Chunk, shape: Shape, count: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    runs = Runs.of(basins)
     basin, runs = runs.values(basins), runs.moved(chunk.corner, shape)
     first, borders = np.full(count, np.iinfo(np.int64).max), np.zeros(count, np.uint8)
     np.minimum.at(first, basin, runs.row * shape[2] + runs.start)
     for flag, touching in zip((SIDES, ENDS), runs.at_border(), strict=True):
         borders[basin[touching]] |= flag
-    return np.bincount(basin, runs.lengths, count), summits, first, borders
+    return np.bincount(basin, runs.lengths, count).astype(np.int32), first, borders

@@ -7,15 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..engine.grid import Shape
 from ..engine.runs import covariances
-from ..errors import InputError
-from ..inputs.convert import as_array, is_layer
-from ..inputs.image import Image
 from ..inputs.source import Source
 from ..progress import Callback, Progress
-from ..result import Segmentation
-from .chunks import Chunks
-from .grids import as_labels_image, canonical, pixel_size
+from ..tiling.chunks import Arrays, Chunk
+from .grids import beside_excluded, chunks_of, grid_of, on_grid, pixel_size, read_labels
+from .relations import count_children, find_parents, overlaps
 from .sums import DIRECTIONS, Sums, combine, sum_chunk
 
 if TYPE_CHECKING:
@@ -23,11 +21,18 @@ if TYPE_CHECKING:
 
 Columns = dict[str, np.ndarray]
 
+_KEYS = ["frame", "label"]
+# The columns that are 0, and not missing, where there are no pixels.
+_SIZES = ("pixels", "area", "volume", "sum_")
+
 
 def measure_objects(
     objects: Any,
     image: Any = None,
     *,
+    cells: Any = None,
+    children: Any = None,
+    parents: Any = None,
     axes: str | None = None,
     spacing: Sequence[float] | None = None,
     progress: Callback | None = None,
@@ -40,6 +45,13 @@ def measure_objects(
         Whole numbers, with 0 for the background. They need not be consecutive.
     image : optional
         What `segment` takes, or its result, on the objects' grid. Lazy data is read chunk by chunk.
+    cells : labels, optional
+        What `grow_objects` made of the objects. Each row then also has its whole cell, in columns
+        that start with ``cell_``, and the cell without the object, in ``cytoplasm_``.
+    children : labels, optional
+        Such as spots. Adds ``n_children``: a child counts for the object that holds most of it.
+    parents : labels, optional
+        Adds ``parent``: the one that holds most of the object, or 0 if none holds any.
     axes, spacing : optional
         As for `segment`: the image's, or the objects' if there is no image.
     progress : callable, optional
@@ -50,43 +62,67 @@ def measure_objects(
     pandas.DataFrame
         A row for each object, and for each frame of a series.
     """
+    source = grid_of(objects, image, axes, spacing)
+    given = {"objects": objects, "cells": cells, "children": children, "parents": parents}
+    arrays = {name: on_grid(a, source, name) for name, a in given.items() if a is not None}
+    arrays |= source.arrays if image is not None else {}
+    margin = (1, 1, 1) if source.shape[0] == 1 or "mask" in arrays else (0, 0, 0)
+    chunks = chunks_of(source, arrays, margin)
+    task = partial(_measure_chunk, source.shape, source.n_channels)
+    parts = chunks.map(task, arrays, Progress(progress), "Measuring the objects")
+    found = {name: chunks.by_frame([part[name] for part in parts]) for name in parts[0]}
+    names = source.channel_names if image is not None else ()
+    table = _table(found["objects"], source, names)
+    if cells is not None:
+        for prefix, name in (("cell_", "cells"), ("cytoplasm_", "cytoplasm")):
+            more = _table(found[name], source, names).set_index(_KEYS).add_prefix(prefix)
+            table = table.join(more[_compartment_columns(list(more), prefix)], on=_KEYS)
+            sizes = [c for c in table if c.startswith(tuple(prefix + s for s in _SIZES))]
+            table[sizes] = table[sizes].fillna(0)
+            table[f"{prefix}pixels"] = table[f"{prefix}pixels"].astype(np.int64)
+        table["cell_touches_border"] = table["cell_touches_border"].eq(True)
+    ends = np.searchsorted(table["frame"], range(1, source.n_frames))
+    labels = np.split(table["label"].to_numpy(), ends)
+    if children is not None:
+        table["n_children"] = np.concatenate(list(map(count_children, labels, found["children"])))
+    if parents is not None:
+        table["parent"] = np.concatenate(list(map(find_parents, labels, found["parents"])))
+    return table if "T" in source.image.axes else table.drop(columns="frame")
+
+
+def _measure_chunk(shape: Shape, n_channels: int, chunk: Chunk, arrays: Arrays) -> dict[str, Any]:
+    """The sums of each kind of region, and the overlaps of children with parents."""
+    image = chunk.read(arrays["pixels"], chunk.box)[:n_channels] if "pixels" in arrays else ()
+    objects, edge = read_labels(chunk, arrays["objects"]), beside_excluded(chunk, arrays)
+    regions = {"objects": objects}
+    if "cells" in arrays:
+        cells = read_labels(chunk, arrays["cells"])
+        regions |= {"cells": cells, "cytoplasm": np.where(objects != 0, 0, cells)}
+    found: dict[str, Any] = {
+        name: sum_chunk(shape, chunk, labels, list(image), edge) for name, labels in regions.items()
+    }
+    own = objects[chunk.core]
+    if "children" in arrays:
+        found["children"] = overlaps(read_labels(chunk, arrays["children"])[chunk.core], own)
+    if "parents" in arrays:
+        found["parents"] = overlaps(own, read_labels(chunk, arrays["parents"])[chunk.core])
+    return found
+
+
+def _table(parts: list[list[Sums]], source: Source, names: tuple[str, ...]) -> "pd.DataFrame":
     import pandas as pd
 
-    source, labels = _sources(objects, image, axes, spacing)
-    arrays = [canonical(labels)]
-    if image is not None:
-        arrays.append(canonical(source.image)[:, : source.n_channels])
-    chunks = Chunks(source.n_frames, source.shape, (0, 0, 0) if source.shape[0] > 1 else (0, 1, 1))
-    task, step = partial(sum_chunk, source.shape), chunks.per_frame
-    parts = chunks.map(task, arrays, Progress(progress), "Measuring the objects")
-    frames = [combine(parts[i : i + step]) for i in range(0, len(parts), step)]
+    frames = list(map(combine, parts))
     sums = Sums(*(np.concatenate(field, -1) for field in zip(*frames, strict=True)))
-    columns = {"label": sums.labels} | _geometry(sums, source)
-    if image is not None:
-        columns |= _intensities(sums, source.channel_names)
-    if "T" in labels.axes:
-        columns = {
-            "frame": np.repeat(range(len(frames)), [len(f.labels) for f in frames])
-        } | columns
-    return pd.DataFrame(columns)
+    frame = np.repeat(range(len(frames)), [len(f.labels) for f in frames])
+    keys = {"frame": frame, "label": sums.labels}
+    return pd.DataFrame(keys | _geometry(sums, source) | _intensities(sums, names))
 
 
-def _sources(objects: Any, image: Any, axes: str | None, spacing: Any) -> tuple[Source, Image]:
-    """The image, or else the objects, as what holds the calibration; and the objects."""
-    if isinstance(objects, Segmentation):
-        raise InputError("The objects are a result of `segment`. Pass it to label_objects first.")
-    if image is None:
-        labels = as_labels_image(objects, axes, spacing)
-        return Source(labels), labels
-    source = Source.of(image.image if isinstance(image, Segmentation) else image, axes, spacing)
-    data = objects.data if isinstance(objects, Image) or is_layer(objects) else objects
-    data = as_array(data, "`objects`")
-    if data.shape != source.image.label_shape:
-        raise InputError(
-            f"The objects have shape {data.shape}, but the image, with axes {source.image.axes}, "
-            f"needs {source.image.label_shape}. Check `axes`, and that the two belong together."
-        )
-    return source, Image(data, source.image.label_axes)
+def _compartment_columns(columns: list[str], prefix: str) -> list[str]:
+    """A cell has every column. The cytoplasm, whose outline is the other two's, has no shape."""
+    wanted = tuple(prefix + start for start in (*_SIZES, "mean_", "sd_", "min_", "max_"))
+    return [name for name in columns if prefix == "cell_" or name.startswith(wanted)]
 
 
 def _geometry(sums: Sums, source: Source) -> Columns:

@@ -1,25 +1,46 @@
-"""A mask as a landscape, in which each object is a hill and a neck between two is a pass."""
+"""A mask as a landscape, in which each object is a hill and a neck or a dark seam is a pass."""
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
+from ..engine.blocks import Spacing, shifted
 from ..engine.distance import distance
 from ..engine.filters import TRUNCATE, blur
-from ..engine.grid import Shape
+from ..engine.grid import Box, Shape, grow, within
 from ..engine.runs import Runs, covariances, find_holes
 from .settings import ObjectSettings
 
-# The height of a hole, which is given to an object later if just one surrounds it.
-HOLE = -1.0
-# Deviation in pixels of the smoothing that removes the ripples of a jagged outline.
-SMOOTHING = 1.0
+# The zones of holes, which are given to an object later if it surrounds them.
+HOLE, ROUND_HOLE = -1, -2
+# Deviations in pixels of the smoothing of a jagged outline's ripples, and of the image's noise.
+SMOOTHING, IMAGE_SMOOTHING = 1.0, 1.5
 # A hole is round if it fills this much of the ellipse of the same moments. A square fills 0.95,
 # and the hollow-sided gap between three cells under 0.8.
 ROUND = 0.93
-# Between chunks, distances and holes are followed for this many pixels, in a plane and a stack.
-PLANE_REACH, VOLUME_REACH = 128, 48
+# A round hole of fewer pixels, or with more contrast, is no gap between objects.
+PINHOLE, SHALLOW = 12, 0.35
+# The height is the distance to the background times this power of the contrast.
+SEAM_POWER = 1.0
+LEAST_CONTRAST = 0.05
+_SAMPLE_STEP = 4
+
+
+class Landscape(NamedTuple):
+    """Arrays (z, y, x).
+
+    Attributes
+    ----------
+    zones : the mask's values, `HOLE` or `ROUND_HOLE` in its holes, and 0 on the background
+    heights : float32, above 0 on the objects
+    contrast : 0 at the background's level and 1 at the objects' mean, or None with no image
+    """
+
+    zones: np.ndarray
+    heights: np.ndarray
+    contrast: np.ndarray | None
 
 
 @dataclass(frozen=True)
@@ -27,40 +48,92 @@ class Relief:
     """How heights are made. Lengths are in units of the finer side of a pixel in a plane."""
 
     settings: ObjectSettings
-    spacing: tuple[float, float, float]
+    spacing: Spacing
     reach: float
 
     @property
-    def margin(self) -> Shape:
-        """The pixels around a chunk that decide its heights, and those of its neighbours' rims."""
-        return tuple(
-            math.ceil((self.reach + TRUNCATE * SMOOTHING) / size) + 2 for size in self.spacing
-        )
+    def blur_margin(self) -> Shape:
+        """The pixels that the smoothing reads."""
+        return tuple(math.ceil(TRUNCATE * IMAGE_SMOOTHING / size) for size in self.spacing)
 
-    def heights(self, mask: np.ndarray) -> np.ndarray:
-        """float32 (z, y, x): above 0 on the objects, `HOLE` in their holes, and otherwise 0."""
-        mask, pending = self._with_holes_filled(mask)
-        if self.settings.split_touching:
-            heights = distance(mask, self.spacing, self.reach)
-            heights = blur(heights, np.divide(SMOOTHING, self.spacing))
-            heights *= mask
-        else:
-            heights = mask.astype(np.float32)
-        heights.flat[pending] = HOLE
-        return heights
+    def landscape(self, values: np.ndarray, image: np.ndarray | None, box: Box) -> Landscape:
+        """That of `box` in a window on a mask or labels, and on any image (channel, z, y, x)."""
+        mask, near = values > 0, grow(box, self.blur_margin, values.shape)
+        scale = None if image is None else _ContrastScale.of(image, mask)
+        holes, kinds = self._holes(mask, image, scale)
+        zones = values.astype(np.int8 if values.dtype == bool else np.int32)
+        # The pixel before a run of a hole is on its wall.
+        walls = zones.ravel()[holes.row * mask.shape[2] + holes.start - 1]
+        zones.ravel()[holes.pixels()] = np.repeat(np.where(kinds, kinds, walls), holes.lengths)
+        inner, contrast = within(box, near), None
+        if image is not None and scale is not None:
+            contrast = blur(scale(image[:, *near]), np.divide(IMAGE_SMOOTHING, self.spacing))[inner]
+            np.fmax(contrast, np.float32(LEAST_CONTRAST), out=contrast)
+        if not self.settings.split_touching:
+            return Landscape(zones[box], np.ones(zones[box].shape, np.float32), contrast)
+        inside = zones > 0 if values.dtype == bool else _interiors(zones)
+        heights = np.ascontiguousarray(distance(inside, self.spacing, self.reach)[near])
+        heights = blur(heights, np.divide(SMOOTHING, self.spacing))[inner]
+        if contrast is not None:
+            heights *= contrast**np.float32(SEAM_POWER)
+        return Landscape(zones[box], heights, contrast)
 
-    def _with_holes_filled(self, mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Fill round holes now, lest they cut an object in two, and list the pixels of the rest.
+    def _holes(
+        self, mask: np.ndarray, image: np.ndarray | None, scale: "_ContrastScale | None"
+    ) -> tuple[Runs, np.ndarray]:
+        """The holes, and the zone of each run: 0 if it is filled now, lest it cut an object.
 
-        Those may be gaps between touching objects, and so the only sign of where to split them.
+        The rest may be gaps between touching objects, and the only sign of where to split them.
         """
         if not self.settings.fill_holes:
-            return mask, np.zeros(0, int)
+            return Runs(mask.shape, *np.zeros((3, 0), int)), np.zeros(0, int)
         holes, hole = find_holes(mask, np.divide(self.reach, self.spacing), in_planes=False)
-        now = _is_round(holes, hole)[hole] | (not self.settings.split_touching)
-        mask = mask.copy()
-        mask.flat[holes.take(now).pixels()] = True
-        return mask, holes.take(~now).pixels()
+        pixels = np.bincount(hole, holes.lengths)
+        now = pixels < PINHOLE
+        if image is not None and scale is not None and len(hole):
+            levels = scale(image[:, *np.unravel_index(holes.pixels(), mask.shape)])
+            now |= np.bincount(np.repeat(hole, holes.lengths), levels) > SHALLOW * pixels
+        kinds = np.where(_is_round(holes, hole), np.where(now, 0, ROUND_HOLE), HOLE)
+        return holes, kinds[hole]
+
+
+class _ContrastScale(NamedTuple):
+    """The line through the channels from the background's level, at 0, to the objects', at 1."""
+
+    background: np.ndarray
+    weights: np.ndarray
+
+    @classmethod
+    def of(cls, image: np.ndarray, mask: np.ndarray) -> "_ContrastScale | None":
+        step = slice(None, None, _SAMPLE_STEP)
+        sample, on = np.asarray(image[..., step, step]), mask[..., step, step].ravel()
+        sample = sample.reshape(len(image), -1)
+        usable = np.isfinite(sample).all(0)
+        parts = [sample.compress(usable & chosen, 1) for chosen in (~on, on)]
+        if not all(part.size for part in parts):
+            return None
+        background, objects = (part.mean(1, float) for part in parts)
+        way = objects - background
+        return cls(background, way / (way @ way)) if 0 < way @ way < np.inf else None
+
+    def __call__(self, pixels: np.ndarray) -> np.ndarray:
+        """float32 contrast of pixels (channel, ...). One that is not a number has the mean's."""
+        kind = np.result_type(pixels.dtype, np.float32).type
+        with np.errstate(over="ignore", invalid="ignore"):
+            terms = (
+                (np.asarray(channel) - kind(level)) * kind(weight)
+                for channel, level, weight in zip(pixels, *self, strict=True)
+            )
+            total = sum(terms, next(terms)).astype(np.float32, copy=False)
+        return np.nan_to_num(total, False, 1, 1, 1) if pixels.dtype.kind == "f" else total
+
+
+def _interiors(zones: np.ndarray) -> np.ndarray:
+    """The objects, less the pixels at which two values meet."""
+    inside = zones > 0
+    for first, second in map(shifted, range(3)):
+        inside[first] &= (zones[first] == zones[second]) | (zones[second] <= 0)
+    return inside
 
 
 def _is_round(holes: Runs, hole: np.ndarray) -> np.ndarray:

@@ -2,23 +2,26 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from ..engine.filters import TRUNCATE
 from ..engine.grid import Shape
-from ..engine.threads import in_bands, thread_map
+from ..engine.threads import in_bands
 from ..errors import InputError, require_memory
 from ..inputs.image import Image
 from ..inputs.source import Source
+from ..inputs.windows import Windows
 from ..progress import Callback, Progress
 from ..result import Segmentation
-from . import grouping
-from .chunks import Chunk, Chunks
+from ..tiling.chunks import Arrays, Chunk, Chunks
+from . import grids, grouping
 from .graph import Piece, flood, join
-from .grids import as_labels_image, canonical, pixel_size
-from .relief import PLANE_REACH, VOLUME_REACH, Relief
+from .packing import computed_once
+from .relief import IMAGE_SMOOTHING, Relief
 from .settings import ObjectSettings
 
 # Shares of the progress bar at which the mask is ready, and at which its basins are.
@@ -41,7 +44,9 @@ def label_objects(
     Parameters
     ----------
     source : Segmentation, or a NumPy, dask or zarr array
-        An array holds booleans or labels, and every pixel above 0 counts.
+        A result is split at dark seams in its image as well as at necks. An array holds booleans
+        or labels, and two values above 0 are never joined. Numbered objects from another tool
+        keep their outlines and their order.
     classes : label or labels, optional
         Make objects of these classes together, and not of the foreground.
     axes, spacing : optional
@@ -56,31 +61,40 @@ def label_objects(
     -------
     int32 array of the mask's shape
         0 on the background, and 1 to N in each frame, in the order of the objects' first pixels.
-        A lazy mask is read once now, to join objects across chunks, and gives lazy labels.
+        A lazy mask is computed now, to join objects across chunks, and gives lazy labels.
     """
     options, report = ObjectSettings.from_keywords(settings), Progress(progress)
-    grid = Source(_mask(source, classes, axes, spacing, report.part(0, _MASK_DONE)))
-    mask = canonical(grid.image)
-    relief, chunks = _plan(grid, options)
+    reading = report.part(0, _MASK_DONE)
+    mask = _mask(source, classes, axes, spacing, reading)
+    grid, data = Source(mask), computed_once(mask.data, mask.axes, reading, "Computing the mask")
+    arrays, n_channels = {"values": Windows.of(data, mask.axes)}, 0
+    if isinstance(source, Segmentation):
+        under = grids.grid_of(None, source, None if mask.axes == source.axes else axes, None)
+        n_channels = under.n_channels * (source.features == "intensity")
+        arrays |= {name: a for name, a in under.arrays.items() if n_channels or name == "mask"}
+    reach = grids.reach_between_chunks(grid, grids.in_pixels(options.diameter or 0, grid))
+    margin = grids.margin_of(grid, reach + TRUNCATE * IMAGE_SMOOTHING)
+    chunks = Chunks(grid.n_frames, grids.chunks_of(grid, {}, margin).sides, margin, grid.lazy)
+    basins = _Basins(Relief(options, grid.spacing, reach), grid.shape, n_channels)
     if not grid.lazy:
-        require_memory(4 * math.prod(mask.shape), "The objects")
+        require_memory(4 * math.prod(data.shape), "The objects")
     out = None if grid.lazy else np.empty((grid.n_frames, *grid.shape), np.int32)
-    survey = partial(_survey, relief, grid.shape, out)
-    pieces = chunks.map(survey, [mask], report.part(_MASK_DONE, _BASINS_DONE), "Finding objects")
-    lookups = _lookups(pieces, chunks.per_frame, grid, options, report.part(_BASINS_DONE, 1))
+    finding = report.part(_MASK_DONE, _BASINS_DONE)
+    pieces = chunks.map(partial(_survey, basins, out), arrays, finding, "Finding objects")
+    lookups = _lookups(pieces, chunks, grid, options, report.part(_BASINS_DONE, 1))
     if out is None:
-        return grid.restore(chunks.lazy_labels(partial(_paint, relief, grid.shape), mask, lookups))
+        paint = partial(_paint, basins, lookups)
+        return grid.restore(chunks.array(paint, arrays, report, "objects", np.int32))
 
-    def relabel(index: int) -> None:
-        basins = out[chunks.all[index].frame][chunks.all[index].box]
+    def relabel(chunk: Chunk, _: Arrays) -> None:
+        part = out[chunk.frame][chunk.box]
 
         def band(start: int, stop: int) -> None:
-            basins[:, start:stop] = lookups[index].take(basins[:, start:stop], mode="clip")
+            part[:, start:stop] = lookups[chunk.number].take(part[:, start:stop], mode="clip")
 
-        in_bands(band, basins.shape[1], basins.size)
+        in_bands(band, part.shape[1], part.size)
 
-    for _ in thread_map(relabel, range(len(lookups))):
-        report(1, "Numbering the objects")
+    chunks.map(relabel, {}, report.part(1, 1), "Numbering the objects")
     return grid.restore(out)
 
 
@@ -98,63 +112,84 @@ def _mask(source: Any, classes: Any, axes: str | None, spacing: Any, progress: P
         # The axes of the image are accepted too, since they are what `segment` was given.
         axes = None if axes == source.image.axes else axes
         source = Image(data, source.axes, source.spacing, source.unit)
-    image = as_labels_image(source, axes, spacing)
+    image = grids.as_labels_image(source, axes, spacing)
     if chosen is None:
         return image
     return Image(np.isin(image.data, chosen), image.axes, image.spacing, image.unit)
 
 
-def _plan(grid: Source, settings: ObjectSettings) -> tuple[Relief, Chunks]:
-    """A frame that is one chunk has no limit to the width of its objects and holes."""
-    reach = VOLUME_REACH if grid.shape[0] > 1 else PLANE_REACH
-    whole = max(np.multiply(grid.shape, grid.spacing))
-    asked = (settings.diameter or 0) / min(grid.sizes[1:])
-    relief = Relief(settings, grid.spacing, min(max(reach, asked), whole))
-    chunks = Chunks(grid.n_frames, grid.shape, relief.margin)
-    return (relief if chunks.per_frame > 1 else Relief(settings, grid.spacing, whole)), chunks
+@dataclass(frozen=True)
+class _Basins:
+    """Floods a chunk, with the help of the image's first `n_channels` if there are any."""
+
+    relief: Relief
+    shape: Shape
+    n_channels: int
+
+    def __call__(self, chunk: Chunk, arrays: Arrays) -> tuple[np.ndarray, Piece]:
+        values = _checked(grids.read_labels(chunk, arrays["values"]))
+        image = chunk.read(arrays["pixels"])[: self.n_channels] if self.n_channels else None
+        edge = grids.beside_excluded(chunk, arrays)
+        return flood(self.relief, self.shape, chunk, values, image, edge)
 
 
-def _survey(
-    relief: Relief, shape: Shape, out: np.ndarray | None, chunk: Chunk, window: np.ndarray
-) -> Piece:
-    basins, piece = flood(relief, shape, chunk, window)
+def _checked(values: np.ndarray) -> np.ndarray:
+    """A window as booleans, or as labels with 0 for the background."""
+    if values.dtype.kind == "f" and (values > np.floor(values)).any():
+        raise InputError(
+            "The mask holds fractions, but it needs booleans or labels. Segment the image first, "
+            "and pass the result."
+        )
+    if values.dtype == bool:
+        return np.ascontiguousarray(values)
+    values = np.ascontiguousarray(np.fmax(values, 0))
+    if (top := values.max()) >= 2**31:
+        if ((values > 0) & (values < top)).any():
+            raise InputError(f"The labels run up to {top}, but the limit is {2**31 - 1}. Renumber them.")
+        return values > 0
+    return values
+
+
+def _survey(basins: _Basins, out: np.ndarray | None, chunk: Chunk, arrays: Arrays) -> Piece:
+    found, piece = basins(chunk, arrays)
     if out is not None:
-        out[chunk.frame][chunk.box] = basins
+        out[chunk.frame][chunk.box] = found
     return piece
 
 
-def _paint(
-    relief: Relief, shape: Shape, chunk: Chunk, window: np.ndarray, lookup: np.ndarray
-) -> np.ndarray:
-    basins, piece = flood(relief, shape, chunk, window)
-    if len(piece.graph.pixels) != len(lookup):
+def _paint(basins: _Basins, lookups: list[np.ndarray], chunk: Chunk, arrays: Arrays) -> np.ndarray:
+    found, piece = basins(chunk, arrays)
+    if len(piece.graph.pixels) != len(lookups[chunk.number]):
         raise InputError(
-            "The mask has changed since its objects were found. Call label_objects again, on a "
-            "mask that is saved or held in memory."
+            "The mask or its image has changed since the objects were found. Call label_objects "
+            "again, on data that is saved or held in memory."
         )
-    return lookup.take(basins)
+    return lookups[chunk.number].take(found)
 
 
 def _lookups(
-    pieces: list[Piece], per_frame: int, grid: Source, settings: ObjectSettings, progress: Progress
+    pieces: list[Piece], chunks: Chunks, grid: Source, settings: ObjectSettings, progress: Progress
 ) -> list[np.ndarray]:
-    """For each chunk, the label of each basin. One typical size serves all frames."""
-    frames = [pieces[i : i + per_frame] for i in range(0, len(pieces), per_frame)]
-    graphs, split = [join(frame) for frame in frames], settings.split_touching
-    pixel = pixel_size(grid)
-    if settings.diameter is None:
-        typical = grouping.typical_size(graphs, split)
-    else:
-        typical = _ball(settings.diameter, grid)
-    crumb = min(grouping.CRUMB * typical, _ball(grouping.CRUMB_WIDTH * min(grid.sizes[1:]), grid))
-    least = crumb if settings.min_size is None else settings.min_size / pixel
+    """For each chunk, the label of each basin. One typical object serves all frames."""
+    frames, split, pixel = chunks.by_frame(pieces), settings.split_touching, grids.pixel_size(grid)
+    graphs = [join(frame, chunks.counts) for frame in frames]
+    numbered = grid.image.data.dtype != bool and grouping.are_numbered_objects(graphs)
+    typical = grouping.typical_object(graphs, split)
+    if settings.diameter is not None:
+        typical = typical._replace(pixels=_ball(settings.diameter, grid))
+    narrow = _ball(grouping.SPECK_WIDTH * min(grid.sizes[1:]), grid)
     most = math.inf if settings.max_size is None else settings.max_size / pixel
-    sizes = least * (1 - _ROUNDING), most * (1 + _ROUNDING)
+    sizes = (settings.min_size or 0) / pixel * (1 - _ROUNDING), most * (1 + _ROUNDING)
     lookups: list[np.ndarray] = []
     for frame, graph in zip(frames, graphs, strict=True):
         progress(len(lookups) / len(pieces), "Splitting objects")
-        group = grouping.group_basins(graph, typical, split)
-        labels = grouping.number_objects(graph, group, sizes, settings.border)
+        if numbered:
+            group, order = grouping.group_values(graph), graph.zones
+        else:
+            group, order = grouping.group_basins(graph, typical.pixels, split), graph.first
+        automatic = settings.min_size is None and not numbered
+        dropped = automatic and grouping.specks(graph, group, typical, narrow)
+        labels = grouping.number_objects(graph, group, dropped, sizes, settings.border, order)
         lookups += np.split(labels, np.cumsum([len(p.graph.pixels) for p in frame[:-1]], dtype=int))
     return lookups
 
@@ -162,4 +197,4 @@ def _lookups(
 def _ball(diameter: float, grid: Source) -> float:
     """The pixels in a disc, or in a stack a sphere."""
     deep = grid.shape[0] > 1
-    return math.pi / (6 if deep else 4) * diameter ** (2 + deep) / pixel_size(grid)
+    return math.pi / (6 if deep else 4) * diameter ** (2 + deep) / grids.pixel_size(grid)

@@ -1,13 +1,14 @@
 """Sums over each object's pixels, which add up across chunks."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from ..engine.grid import Shape
 from ..engine.runs import Runs
-from ..errors import InputError
-from .chunks import Chunk
+from ..tiling.chunks import Chunk
+from .grids import whole_numbers
 
 # Crofton's formula counts where the outline crosses lines in these directions (y, x).
 DIRECTIONS = ((0, 1), (1, 1), (1, 0), (1, -1))
@@ -19,7 +20,7 @@ class Sums(NamedTuple):
     Attributes
     ----------
     moments : (4, 4), as `Runs.moments`
-    at_border : whether it touches the border of the image
+    at_border : whether it touches the border of the image or of its region
     pairs : (direction,): its pixels whose neighbour is its own too; zeros in a stack
     counts, totals, scatter, lows, highs : (channel,), over the finite raw values
     """
@@ -35,12 +36,13 @@ class Sums(NamedTuple):
     highs: np.ndarray
 
 
-def sum_chunk(shape: Shape, chunk: Chunk, window: np.ndarray, *image: np.ndarray) -> Sums:
-    """From a window on the objects, with a margin of a pixel in a plane, and any on the image."""
-    around = np.ma.filled(window[0], 0)
+def sum_chunk(
+    shape: Shape, chunk: Chunk, around: np.ndarray, image: Sequence[np.ndarray], edge: np.ndarray | None
+) -> Sums:
+    """From the objects in a chunk's outer box, and the channels and any region's edge in its box."""
     objects = around[chunk.core]
     runs = Runs.of(objects)
-    labels = _checked(runs.values(objects))
+    labels = whole_numbers(runs.values(objects))
     order = np.argsort(labels, kind="stable")
     runs, labels = runs.take(order), labels[order]
     first = _starts(labels)
@@ -51,11 +53,14 @@ def sum_chunk(shape: Shape, chunk: Chunk, window: np.ndarray, *image: np.ndarray
     if shape[0] == 1:
         for row, same in zip(pairs, _same_as_neighbour(around[0], chunk), strict=True):
             row[:] = np.add.reduceat(same.ravel().take(pixels), starts, dtype=np.intp)
-    channels = [_intensity(channel, pixels, starts) for part in image for channel in part]
+    channels = [_intensity(channel, pixels, starts) for channel in image]
+    at_border = np.logical_or.reduceat(np.logical_or(*placed.at_border()), first)
+    if edge is not None:
+        at_border |= np.logical_or.reduceat(edge.ravel().take(pixels), starts)
     return Sums(
         labels[first],
         np.add.reduceat(placed.moments(), first, -1),
-        np.logical_or.reduceat(np.logical_or(*placed.at_border()), first),
+        at_border,
         pairs,
         *np.reshape(channels, (len(channels), 5, len(first))).swapaxes(0, 1),
     )
@@ -75,17 +80,6 @@ def combine(parts: list[Sums]) -> Sums:
     means = np.repeat(_means(whole.totals, whole.counts), np.diff(first, append=len(order)), -1)
     between = every.counts * (_means(every.totals, every.counts) - means) ** 2
     return whole._replace(scatter=whole.scatter + np.add.reduceat(between, first, -1))
-
-
-def _checked(labels: np.ndarray) -> np.ndarray:
-    with np.errstate(invalid="ignore"):
-        whole = labels.astype(np.int64)
-    if (wrong := (whole != labels) | (whole < 0)).any():
-        raise InputError(
-            f"The objects hold the value {labels[wrong][0]}, but labels are whole numbers from 1, "
-            "with 0 for the background. Pass the result of label_objects first, and then the image."
-        )
-    return whole
 
 
 def _starts(labels: np.ndarray) -> np.ndarray:

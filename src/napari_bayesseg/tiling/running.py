@@ -1,10 +1,9 @@
 """Running a predictor over every tile of an image: at once on threads, or lazily on dask."""
 
-import itertools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -12,16 +11,15 @@ import numpy as np
 from ..classifier import Classifier
 from ..engine.grid import Box, Shape, chunk_shape, cuts, divide, extent, grow, tile_shape, within
 from ..engine.sample import thin
-from ..engine.threads import serial, thread_map
+from ..engine.threads import thread_map
 from ..errors import require_memory
 from ..inputs.frame import SMALL, Frame
 from ..inputs.source import Source
-from ..inputs.windows import holding
 from ..progress import Progress
+from .chunks import Arrays, Chunk, Chunks, Task
 from .correction import Correction, estimate
 from .prediction import Predictor, margin
 
-_TILES_A_TASK, _LEAST_TASKS = 8, 16  # enough tasks are left to share out evenly
 _PROBES, _SMALL_FRAME = 16, 2**18  # frames of a series that are searched for shading; pixels
 
 
@@ -66,17 +64,10 @@ class Run:
 
     def array(self, output: Output, progress: Progress) -> Any:
         """The output for the whole image, in the labels' axes: lazy if the image is."""
-        if self.source.lazy:
-            return self.source.restore(self._lazy(output, _fill, output.layers, True))
-        shape = (self.source.n_frames, *output.layers, *self.source.shape)
-        require_memory(math.prod(shape) * np.dtype(output.dtype).itemsize, f"The {output.name}")
-        out = np.empty(shape, output.dtype)
-
-        def fill(predictor: Predictor, box: Box) -> None:
-            out[predictor.frame.index][..., box[0], box[1], box[2]] = output.make(predictor, box)
-
-        self._each_box(fill, output, progress)
-        return self.source.restore(out)
+        job = partial(_fill, output) if self.source.lazy else output.make
+        chunks, task, arrays, progress = self._prepared(job, progress)
+        found = chunks.array(task, arrays, progress, output.name, output.dtype, output.layers)
+        return self.source.restore(found)
 
     def window(self, bounds: dict[str, slice], progress: Progress) -> np.ndarray:
         """The labels (t, z, y, x) within `bounds`, which has a slice for each of those letters."""
@@ -96,18 +87,10 @@ class Run:
 
     def sums(self, progress: Progress) -> np.ndarray:
         """`Predictor.sums` of each frame: (frame, class, channel, 3)."""
-        output = Output(Predictor.sums, "class table", float)
-        layers = (len(self.classifier.labels), self.source.n_channels, 3)
-        if self.source.lazy:
-            from ..files.blocks import compute_blocks
-
-            totals = self._lazy(output, _total, layers, False)
-            parts = np.moveaxis(
-                compute_blocks([totals], progress, "Measuring the classes")[0], 1, -1
-            )
-        else:
-            parts = self._each_box(Predictor.sums, output, progress)
-        return pooled(np.reshape(parts, (self.source.n_frames, -1, *layers)).swapaxes(0, 1))
+        job: Callable = _total if self.source.lazy else Predictor.sums
+        chunks, task, arrays, progress = self._prepared(job, progress)
+        parts = chunks.map(task, arrays, progress, "Measuring the classes")
+        return pooled(np.swapaxes(chunks.by_frame(parts), 0, 1))
 
     def each_frame(self, job: Callable[[int], Any], progress: Progress, stage: str) -> list[Any]:
         """The job's outcome for each frame's index."""
@@ -123,109 +106,58 @@ class Run:
             return replace(frame, spacing=self.classifier.spacing)
         return frame
 
-    def _each_box(
-        self, job: Callable[[Predictor, Box], Any], output: Output, progress: Progress
-    ) -> list[Any]:
-        self._evenly_lit  # noqa: B018 (decided once, before the threads ask)
-        share = 0.3 * (len(self.corrections) < self.source.n_frames > 1)
-        predictors = self.each_frame(
-            self.predictor, progress.part(0, share), "Estimating the light"
-        )
-        boxes = _tiles(predictors[0], predictors[0].frame.box)
-        pieces, found = list(itertools.product(predictors, boxes)), []
-        # Waking this thread for every tile would take a tenth of a core from the pool.
-        size = max(1, min(_TILES_A_TASK, len(pieces) // _LEAST_TASKS))
-        tasks = [pieces[start : start + size] for start in range(0, len(pieces), size)]
-        for outcomes in thread_map(lambda task: list(itertools.starmap(job, task)), tasks):
-            found += outcomes
-            progress.part(share, 1)(len(found) / len(pieces), f"Computing the {output.name}")
-        return found
-
     @property
     def _margin(self) -> Shape:
         return margin(self.classifier, self._frame(0))
 
-    def _chunks(self, reach: Shape) -> list[list[slice]]:
-        """Along each axis, whole tiles in stretches that are no shorter than the margin."""
-        box, shape = self._frame(0).box, self.source.shape
-        sides = zip(box, chunk_shape(shape), tile_shape(shape, reach), reach, strict=True)
-        return [
-            cuts(side, n * math.ceil(max(2 * m, 1) / n), max(m, t // 2, 1))
-            for side, n, t, m in sides
-        ]
-
-    def _lazy(self, output: Output, task: Callable, layers: Shape, spatial: bool) -> Any:
-        """A dask array (t, *layers, z, y, x) of `task` on each chunk: a point unless `spatial`."""
-        import dask
-        import dask.array as da
-
+    def _prepared(
+        self, job: Callable[[Predictor, Box], Any], progress: Progress
+    ) -> tuple[Chunks, Task, Arrays, Progress]:
+        """The chunks, the task that does `job` on one, its arrays, and the rest of the progress."""
         frame, n_frames, reach = self._frame(0), self.source.n_frames, self._margin
+        evenly_lit, lazy = self._evenly_lit, self.source.lazy  # before any thread asks
+        tile = tile_shape(frame.shape, reach)
+        if not lazy:
+            share = 0.3 * (len(self.corrections) < n_frames > 1)
+            known = self.each_frame(self.predictor, progress.part(0, share), "Estimating the light")
+            sides = [cuts(s, n, max(1, n // 2)) for s, n in zip(frame.box, tile, strict=True)]
+            return (
+                Chunks(n_frames, sides, (0, 0, 0), lazy),
+                lambda chunk, _: job(known[chunk.frame], chunk.box),
+                {},
+                progress.part(share, 1),
+            )
         # A small frame of a series is one task, which finds its own correction.
         alone = n_frames > 1 and frame.size <= SMALL
-        sides = [[side] for side in frame.box] if alone else self._chunks(reach)
+        sides = [
+            [side] if alone else cuts(side, n * math.ceil(max(2 * m, 1) / n), max(m, t // 2, 1))
+            for side, n, t, m in zip(frame.box, chunk_shape(frame.shape), tile, reach, strict=True)
+        ]
         corrections = {} if alone else {t: self.predictor(t).correction for t in range(n_frames)}
-        chunks = [tuple(side.stop - side.start for side in axis) for axis in sides]
-        graphs = {name: a for name, a in frame.arrays.items() if a.computed}
-        direct = {name: a for name, a in frame.arrays.items() if not a.computed}
-        plan = _Plan(
-            self.classifier,
-            replace(frame, arrays=direct),
-            corrections,
-            output,
-            sides,
-            reach,
-            task,
-            self._evenly_lit,
-        )
-        depth = {axis + 2: m if len(sides[axis]) > 1 else 0 for axis, m in enumerate(reach)}
-        blocks = []
-        for array in graphs.values():
-            data = array.canonical()
-            data = da.broadcast_to(data, (n_frames, data.shape[1], *frame.shape))
-            blocks.append(da.overlap.overlap(data.rechunk((1, -1, *chunks)), depth, "none"))
-        out = [axis if spatial else (1,) * len(axis) for axis in chunks]
-        flat = da.map_blocks(
-            _run_chunk,
-            dask.delayed(plan, traverse=False),
-            list(graphs),
-            *blocks,
-            chunks=((1,) * n_frames, (math.prod(layers),), *out),
-            meta=np.empty((0,) * 5, output.dtype),
-        )
-        return flat if layers else flat[:, 0]
+        task = _ChunkTask(job, self.classifier, replace(frame, arrays={}), corrections, evenly_lit)
+        return Chunks(n_frames, sides, reach, lazy), task, frame.arrays, progress
 
 
 @dataclass(frozen=True, eq=False)
-class _Plan:
-    """All that a task needs, sent to each worker once."""
+class _ChunkTask:
+    """Loads a chunk of a lazy image, in any process, and does a job on it."""
 
+    job: Callable[[Predictor, Box], Any]
     classifier: Classifier
     frame: Frame
     corrections: dict[int, Correction]
-    output: Output
-    sides: list[list[slice]]
-    reach: Shape
-    task: Callable[[Predictor, Output, Box], np.ndarray]
     evenly_lit: bool
+
+    def __call__(self, chunk: Chunk, arrays: Arrays) -> Any:
+        frame = replace(self.frame, index=chunk.frame, arrays=arrays).loaded(chunk.outer)
+        correction = self.corrections.get(chunk.frame) or estimate(
+            frame, self.classifier, self.evenly_lit
+        )
+        return self.job(_predictor(self.classifier, frame, correction), chunk.box)
 
 
 def _predictor(classifier: Classifier, frame: Frame, correction: Correction) -> Predictor:
     return Predictor(classifier, replace(frame, fill=correction.fill), correction)
-
-
-def _run_chunk(
-    plan: _Plan, names: list[str], *blocks: np.ndarray, block_id: Shape = ()
-) -> np.ndarray:
-    index, _, *slot = block_id
-    box = tuple(axis[i] for axis, i in zip(plan.sides, slot, strict=True))
-    outer = grow(box, plan.reach, plan.frame.shape)
-    given = {name: holding(block[0], outer) for name, block in zip(names, blocks, strict=True)}
-    with serial():
-        frame = replace(plan.frame, index=index, arrays=plan.frame.arrays | given).loaded(outer)
-        correction = plan.corrections.get(index) or estimate(
-            frame, plan.classifier, plan.evenly_lit
-        )
-        return plan.task(_predictor(plan.classifier, frame, correction), plan.output, box)
 
 
 def _tiles(predictor: Predictor, box: Box) -> list[Box]:
@@ -233,16 +165,15 @@ def _tiles(predictor: Predictor, box: Box) -> list[Box]:
     return divide(box, tile_shape(frame.shape, margin(predictor.classifier, frame)))
 
 
-def _fill(predictor: Predictor, output: Output, box: Box) -> np.ndarray:
-    out = np.empty((1, math.prod(output.layers), *extent(box)), output.dtype)
+def _fill(output: Output, predictor: Predictor, box: Box) -> np.ndarray:
+    out = np.empty((*output.layers, *extent(box)), output.dtype)
     for tile in _tiles(predictor, box):
-        out[:, :, *within(tile, box)] = output.make(predictor, tile)
+        out[..., *within(tile, box)] = output.make(predictor, tile)
     return out
 
 
-def _total(predictor: Predictor, output: Output, box: Box) -> np.ndarray:
-    parts = [output.make(predictor, tile) for tile in _tiles(predictor, box)]
-    return pooled(np.array(parts)).reshape(1, -1, 1, 1, 1)
+def _total(predictor: Predictor, box: Box) -> np.ndarray:
+    return pooled(np.array([predictor.sums(tile) for tile in _tiles(predictor, box)]))
 
 
 def pooled(parts: np.ndarray) -> np.ndarray:
