@@ -12,8 +12,12 @@ from .inputs.regions import region_labels as region_labels
 from .inputs.regions import region_mask as region_mask
 from .model import Model as Model
 from .model import load_model as load_model
+from .objects.analysis import analyse_objects as analyse_objects
+from .objects.classify import classify_objects as classify_objects
+from .objects.grow import grow_objects as grow_objects
 from .objects.measure import measure_objects as measure_objects
 from .objects.split import label_objects as label_objects
+from .objects.spots import find_spots as find_spots
 from .result import Segmentation as Segmentation
 from .segmentation import Teacher as Teacher
 from .segmentation import fit as fit

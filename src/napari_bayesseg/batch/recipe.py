@@ -13,7 +13,7 @@ from ..inputs.image import MICROMETRE, Image
 from ..model import Model
 from ..objects.settings import ObjectSettings
 from ..settings import Settings
-from .channels import checked_channels, choose
+from ..objects.channels import checked_channels, choose
 from .settings import BatchSettings
 
 

@@ -55,13 +55,8 @@ def find_basins(
     shape, pad = heights.shape, [(n, n) for n in (int(len(heights) > 1), 1, 1)]
     heights, zones = np.pad(heights, pad), np.pad(zones, pad).astype(np.int32, copy=False).ravel()
     inner = np.flatnonzero(zones != 0)
-    depth, height, width = heights.shape
-    moves = np.array(
-        list(itertools.product(range(-(depth > 1), 1 + (depth > 1)), *[(-1, 0, 1)] * 2))
-    )
-    moves = moves[moves.any(1)]
-    offsets = moves @ (height * width, width, 1)
-    nearness = (1 / np.linalg.norm(moves * spacing, axis=1)).astype(np.float32)
+    offsets, lengths = neighbour_steps(heights.shape, spacing)
+    nearness = 1 / lengths
     flat, basins, summits = heights.ravel(), np.zeros(heights.size, np.int32), np.empty_like(inner)
 
     def point(share: np.ndarray) -> None:
@@ -78,6 +73,17 @@ def find_basins(
     core = tuple(slice(n, n + length) for (n, _), length in zip(pad, shape, strict=True))
     places = np.unravel_index(summits[:count], heights.shape) - np.array(pad)[:, :1]
     return basins.reshape(heights.shape)[core], np.ravel_multi_index(places, shape), passes
+
+
+def neighbour_steps(
+    shape: tuple[int, ...], spacing: Sequence[float]
+) -> tuple[np.ndarray, np.ndarray]:
+    """The flat offset and the float32 length of the step to each of 8 neighbours, or of 26."""
+    depth, height, width = shape
+    along_z = (-1, 0, 1) if depth > 1 else (0,)
+    moves = np.array([m for m in itertools.product(along_z, *[(-1, 0, 1)] * 2) if any(m)])
+    lengths = np.linalg.norm(moves * spacing, axis=1).astype(np.float32)
+    return moves @ (height * width, width, 1), lengths
 
 
 def highest_passes(pairs: np.ndarray, heights: np.ndarray) -> Passes:

@@ -33,6 +33,8 @@ def as_labels_image(labels: Any, axes: str | None, spacing: Any) -> Image:
 
 def grid_of(objects: Any, image: Any, axes: str | None, spacing: Any) -> Source:
     """The image, or else the objects, as what holds the axes and the pixel size."""
+    if isinstance(image, Source):
+        return image
     if isinstance(image, Segmentation):
         return Source.of(image.image, axes, spacing, mask=image.mask)
     if image is not None:
@@ -67,6 +69,23 @@ def whole_numbers(labels: np.ndarray) -> np.ndarray:
             "with 0 for the background. Pass the result of label_objects first, and then the image."
         )
     return whole
+
+
+def as_int32(labels: np.ndarray) -> np.ndarray:
+    """A window on a user's labels, checked, in the type that kernels take."""
+    top = whole_numbers(labels[labels != 0]).max(initial=0)
+    if top >= 2**31:
+        raise InputError(f"The labels run up to {top}, but the limit is {2**31 - 1}. Renumber them.")
+    return labels.astype(np.int32)
+
+
+def as_float32(channel: np.ndarray) -> np.ndarray:
+    """Pixels from 0 at the lowest, so that none is rounded away, with NaN for any that is missing."""
+    data = np.asarray(channel)
+    valid = np.isfinite(data) & ~np.ma.getmaskarray(channel)
+    values = data.astype(np.result_type(data.dtype, np.float32))
+    values[~valid] = np.nan
+    return (values - np.fmin.reduce(values, None)).astype(np.float32, copy=False)
 
 
 def chunks_of(grid: Source, arrays: Arrays, margin: Shape) -> Chunks:

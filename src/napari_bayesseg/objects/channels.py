@@ -32,7 +32,7 @@ def choose(image: Image, channels: tuple[Any, ...]) -> Image:
     """The image with these channels alone, in this order and under the names that they had."""
     axis = image.axes.find("C" if "C" in image.axes else "S")
     names = Source.of(image).channel_names
-    numbers = _numbers(channels, names)
+    numbers = positions_of(channels, names)
     if missing := [c for c in numbers if c not in range(len(names))]:
         raise InputError(
             f"There is no channel {missing[0]!r} in {image.name}, which has {', '.join(names)}. "
@@ -55,7 +55,7 @@ def choose(image: Image, channels: tuple[Any, ...]) -> Image:
     )
 
 
-def _numbers(channels: tuple[Any, ...], names: Sequence[str]) -> list[Any]:
+def positions_of(channels: tuple[Any, ...], names: Sequence[str]) -> list[Any]:
     """Each channel's position, or what was asked for if there is no such channel.
 
     Numbers are positions if they all can be. Otherwise names come first, such as 488.

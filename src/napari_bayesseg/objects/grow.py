@@ -1,0 +1,140 @@
+"""A cell round each nucleus. See docs/objects.md."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import ndimage
+
+from ..engine.blocks import Spacing
+from ..engine.filters import blur
+from ..engine.fronts import spread_seeds
+from ..engine.runs import Runs
+from ..errors import InputError
+from ..inputs.windows import Windows
+from ..progress import Callback, Progress
+from ..result import Segmentation
+from ..segmentation import segment
+from ..tiling.chunks import Arrays, Chunk
+from . import grids
+from .packing import computed_once
+from .settings import checked
+
+# The deviation in pixels of the smoothing under the stain's slopes.
+SMOOTHING = 1.0
+# A step costs its length times 1 plus this power of the slope, in units of the cells' median.
+SLOPE_POWER = 3
+# Within this many pixels of the stain's outline, cells compete with the background.
+OUTLINE_BAND = 2
+# An unstained patch is the inside of a cell if nuclei fill this share of it, as under a membrane
+# stain.
+INTERIOR_SHARE = 0.04
+
+_BACKGROUND = -1
+
+
+def grow_objects(
+    objects: Any,
+    image: Any = None,
+    *,
+    distance: float | None = None,
+    axes: str | None = None,
+    spacing: Sequence[float] | None = None,
+    progress: Callback | None = None,
+) -> Any:
+    """Grow a cell from each nucleus, out to the edge of a stain or by a fixed distance.
+
+    Parameters
+    ----------
+    objects : NumPy, dask or zarr array, or a Labels layer
+        Numbered nuclei, or other seeds.
+    image : optional
+        A cytoplasm or membrane stain: what `segment` takes. To decide what counts as stained, pass
+        a result of `segment`, whose foreground is then used.
+    distance : float, optional
+        How far cells reach from their nuclei, in the units of the pixel size. With an image, it is
+        the furthest that they may.
+    axes, spacing : optional
+        As for `segment`: the image's, or the objects' if there is no image.
+    progress : callable, optional
+        ``progress(fraction, stage)``. Returning False raises `Cancelled`.
+
+    Returns
+    -------
+    int32 array of the objects' shape, lazy if an input is
+        Each cell holds its whole nucleus, and has its number.
+    """
+    report, distance = Progress(progress), checked("distance", distance, "cell_distance")
+    if image is None and distance is None:
+        raise InputError("Cells need an `image` of their stain, or a `distance` to grow by.")
+    grid = grids.grid_of(objects, image, axes, spacing)
+    arrays = {"objects": grids.on_grid(objects, grid, "objects")}
+    if image is not None:
+        if not isinstance(image, Segmentation):
+            image = segment(grid.image, mask=grid.overlays.get("mask"), progress=report.part(0, 0.4), **STAIN)
+        axes = grid.image.label_axes
+        stain = computed_once(image.foreground, axes, report.part(0.4, 0.6), "Finding the stain")
+        arrays |= grid.arrays | {"stain": Windows.of(stain, axes)}
+    limit = None if distance is None else grids.in_pixels(distance, grid)
+    reach = (limit or 0) if image is None else grids.reach_between_chunks(grid, limit or 0)
+    chunks = grids.chunks_of(grid, arrays, grids.margin_of(grid, reach))
+    task = _Growth(grid.spacing, limit, grid.n_channels)
+    return grid.restore(chunks.array(task, arrays, report.part(0.6, 1), "cells", np.int32))
+
+
+STAIN: dict[str, Any] = {"features": "intensity"}
+
+
+@dataclass(frozen=True)
+class _Growth:
+    spacing: Spacing
+    limit: float | None
+    n_channels: int
+
+    def __call__(self, chunk: Chunk, arrays: Arrays) -> np.ndarray:
+        seeds = grids.as_int32(grids.read_labels(chunk, arrays["objects"]))
+        if not seeds.any():
+            return seeds[chunk.core]
+        if "stain" not in arrays:
+            return self._nearest(seeds)[chunk.core]
+        stain = _with_interiors(grids.read_labels(chunk, arrays["stain"]), seeds > 0)
+        free = np.ones_like(stain) if self.limit is None else self._nearest(seeds) > 0
+        if "mask" in arrays:
+            free &= grids.read_labels(chunk, arrays["mask"]) > 0
+        costs = self._costs(chunk.read(arrays["pixels"])[: self.n_channels], stain)
+        outside = distance_to(stain, self.spacing) > OUTLINE_BAND
+        cells = spread_seeds(np.where(outside, _BACKGROUND, seeds), costs, free & stain, self.spacing)
+        return cells[chunk.core].clip(0)
+
+    def _nearest(self, seeds: np.ndarray) -> np.ndarray:
+        """The nearest seed, where one is within the limit."""
+        lengths, places = ndimage.distance_transform_edt(seeds == 0, self.spacing, True, True)
+        return np.where(lengths <= (self.limit or 0) * (1 + 1e-6), seeds[*places], 0)
+
+    def _costs(self, image: np.ndarray, stain: np.ndarray) -> np.ndarray:
+        """High where the stain changes, whether at a dark seam, a bright membrane or a step."""
+        squares = np.zeros(stain.shape, np.float32)
+        for channel in image:
+            light = blur(grids.as_float32(channel), np.divide(SMOOTHING, self.spacing), fill=True)
+            for axis, size in enumerate(self.spacing):
+                if stain.shape[axis] > 1:
+                    squares += np.nan_to_num(np.gradient(light, size, axis=axis)) ** 2
+        usual = np.median(squares[stain]) or squares[stain].mean() or 1
+        return 1 + np.minimum(squares / usual, 1e6) ** np.float32(SLOPE_POWER / 2)
+
+
+def distance_to(stain, spacing):
+    from ..engine.distance import distance
+    return distance(~stain, spacing, 9)
+
+
+def _with_interiors(stain: np.ndarray, nuclei: np.ndarray) -> np.ndarray:
+    """The stain, the nuclei, and the unstained patches that are little more than a cell."""
+    gaps = Runs.of(~stain)
+    part, pixels = gaps.parts(across_planes=True), gaps.pixels()
+    held = np.bincount(np.repeat(part, gaps.lengths), nuclei.ravel()[pixels])
+    inside = held >= INTERIOR_SHARE * np.bincount(part, gaps.lengths)
+    found = np.ascontiguousarray(stain | nuclei)
+    found.ravel()[gaps.take(inside[part]).pixels()] = True
+    return found

@@ -1,0 +1,227 @@
+"""Bright spots on an uneven haze. See docs/objects.md."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..engine.basins import find_basins
+from ..engine.blocks import Spacing
+from ..engine.filters import TRUNCATE, blur, despike, dilate, erode
+from ..engine.grid import Shape, extent
+from ..engine.sample import thin
+from ..errors import InputError
+from ..inputs.source import Source
+from ..progress import Callback, Progress
+from ..tiling.chunks import Arrays, Chunk
+from . import grids
+from .settings import checked
+
+# A spot stands this many deviations above the haze's own variation.
+THRESHOLD = 4.5
+# Its least curvature is at least this share of its greatest, which an edge's or a fibre's is not.
+ROUNDNESS = 0.25
+# The deviations in pixels that are tried, and the one that serves where none finds a spot.
+SCALES, USUAL_SCALE = (1.0, 1.4, 2.0, 2.8, 4.0), 1.4
+# The filter is the difference of two Gaussians, of which the second is this much wider.
+SURROUND = 1.6
+# The haze is what an opening of this many deviations leaves. Its levels are put in this many
+# groups, of at least so many pixels, and each group has its own deviation.
+HAZE_REACH, HAZE_GROUPS, GROUP_PIXELS = 3, 12, 1500
+
+_WIDTH = 2 * math.sqrt(2 * math.log(2))  # of a Gaussian at half its height, in deviations
+_MAD = 1.4826  # deviations in a median absolute deviation
+_SAMPLED_CHUNKS, _SAMPLED_PIXELS = 4, 2**17
+
+
+def find_spots(
+    image: Any,
+    within: Any = None,
+    *,
+    diameter: float | None = None,
+    sensitivity: float = 1.0,
+    axes: str | None = None,
+    spacing: Sequence[float] | None = None,
+    progress: Callback | None = None,
+) -> Any:
+    """Number the bright spots of one channel, such as foci or single molecules.
+
+    Parameters
+    ----------
+    image
+        What `segment` takes, or its result, with one channel.
+    within : labels or a mask, optional
+        Only spots that peak in these objects are found, and each ends at its object's edge.
+    diameter : float, optional
+        A spot's width at half its height, in the units of the pixel size. Found from the image
+        unless you set it. Raise it if spots come in pieces.
+    sensitivity : float
+        At 1, noise alone almost never makes a spot. 2 also takes spots half as strong.
+    axes, spacing : optional
+        As for `segment`.
+    progress : callable, optional
+        ``progress(fraction, stage)``. Returning False raises `Cancelled`.
+
+    Returns
+    -------
+    int32 array of the labels' shape, lazy if an input is
+        0 on the background, and 1 to N in each frame, in the order of the spots' peaks.
+    """
+    report, diameter = Progress(progress), checked("diameter", diameter, "spot_diameter")
+    threshold = THRESHOLD / checked("sensitivity", sensitivity, "spot_sensitivity")
+    grid = grids.grid_of(None, image, axes, spacing)
+    if grid.n_channels > 1 and not grid.rgb:
+        raise InputError(
+            f"The image has {grid.n_channels} channels, but spots are found in one. Choose it, "
+            "such as with stack_channels([image], channels=[1])."
+        )
+    arrays = dict(grid.arrays)
+    if within is not None:
+        arrays["within"] = grids.on_grid(within, grid, "objects in `within`")
+    if diameter is None:
+        sigma = _commonest_scale(grid, arrays, report.part(0, 0.5))
+    else:
+        sigma = min(max(grids.in_pixels(diameter, grid) / _WIDTH, 0.6), max(grid.shape))
+    finder = _Finder(grid.spacing, grid.shape, grid.n_channels, sigma, threshold)
+    chunks = grids.chunks_of(grid, arrays, finder.margin(grid))
+    found = chunks.by_frame(chunks.map(finder, arrays, report.part(0.5, 0.95), "Finding spots"))
+    paint = partial(_paint, grid.shape, [_numbered(frame) for frame in found])
+    return grid.restore(chunks.array(paint, {}, report.part(0.95, 1), "spots", np.int32))
+
+
+class _Spots(NamedTuple):
+    """The pixels of the spots that peak in a chunk, and each one's peak, as indices in the frame."""
+
+    pixels: np.ndarray
+    owners: np.ndarray
+
+
+@dataclass(frozen=True)
+class _Finder:
+    """Finds spots of deviation `sigma`, in units of the finer side of a pixel in a plane."""
+
+    spacing: Spacing
+    shape: Shape
+    n_channels: int
+    sigma: float
+    threshold: float
+
+    def margin(self, grid: Source) -> Shape:
+        """The pixels that decide the haze at a peak, and the response over its spot."""
+        return grids.margin_of(grid, (2 * HAZE_REACH + SURROUND * TRUNCATE) * self.sigma)
+
+    def __call__(self, chunk: Chunk, arrays: Arrays) -> _Spots:
+        light, zones = self.read(chunk, arrays)
+        smooth, response = self.filtered(light)
+        peaks = self.peaks(smooth, response, zones)
+        basins, summits, _ = find_basins(response, zones * (response > 0), self.spacing)
+        own = np.zeros(zones.shape, bool)
+        own[chunk.core] = True
+        peaks = peaks[own.ravel()[peaks]]
+        # A spot is the part of its basin that is above half its peak.
+        halves = np.full(len(summits) + 1, np.inf, np.float32)
+        halves[basins.flat[peaks]] = response.flat[peaks] / 2
+        pixels = np.flatnonzero(response >= halves[basins])
+        corner = np.array([[side.start] for side in chunk.outer])
+
+        def in_frame(flat: np.ndarray) -> np.ndarray:
+            return np.ravel_multi_index(np.unravel_index(flat, zones.shape) + corner, self.shape)
+
+        owners = summits[basins.flat[pixels] - 1]
+        return _Spots(in_frame(pixels), in_frame(owners))
+
+    def read(self, chunk: Chunk, arrays: Arrays) -> tuple[np.ndarray, np.ndarray]:
+        """The light without hot pixels, and the objects that spots may lie in."""
+        light = sum(map(grids.as_float32, chunk.read(arrays["pixels"])[: self.n_channels]))
+        zones = np.isfinite(light).astype(np.int32)
+        if "within" in arrays:
+            zones *= grids.as_int32(grids.read_labels(chunk, arrays["within"]))
+        if "mask" in arrays:
+            zones *= grids.read_labels(chunk, arrays["mask"]) > 0
+        return despike(np.asarray(light)), zones
+
+    def filtered(self, light: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The light smoothed at the spots' size, and that less its surroundings."""
+        sigmas = np.divide(self.sigma, self.spacing)
+        smooth = blur(light, sigmas, fill=True)
+        return smooth, np.nan_to_num(smooth - blur(light, SURROUND * sigmas, fill=True))
+
+    def peaks(self, smooth: np.ndarray, response: np.ndarray, zones: np.ndarray) -> np.ndarray:
+        """The flat indices of the response's maxima that are strong and round."""
+        inside = np.flatnonzero(zones)
+        found = inside[response.flat[inside] >= dilate(response, (1, 1, 1)).flat[inside]]
+        if not len(found):
+            return found
+        reaches = np.divide(HAZE_REACH * self.sigma, self.spacing)
+        haze = dilate(erode(smooth, reaches), reaches).ravel()
+        sample = inside[thin(len(inside), _SAMPLED_PIXELS)]
+        sample = sample[np.argsort(haze[sample], kind="stable")]
+        groups = np.array_split(sample, np.clip(len(sample) // GROUP_PIXELS, 1, HAZE_GROUPS))
+        levels = [haze[group[len(group) // 2]] for group in groups]
+        deviations = [_MAD * np.median(np.abs(response.flat[group])) for group in groups]
+        # Rounding is all the noise that a flat or a drawn image has.
+        noise = np.maximum(np.interp(haze[found], levels, deviations), 1e-5 * smooth.flat[found])
+        found = found[response.flat[found] > self.threshold * noise]
+        return found[_are_round(smooth, found, self.spacing)]
+
+
+def _are_round(smooth: np.ndarray, peaks: np.ndarray, spacing: Spacing) -> np.ndarray:
+    """Whether the light falls in every direction within the plane. Optics lengthen spots in z."""
+    z, y, x = np.unravel_index(peaks, smooth.shape)
+    _, height, width = smooth.shape
+
+    def at(down: int, right: int) -> np.ndarray:
+        return smooth[z, (y + down).clip(0, height - 1), (x + right).clip(0, width - 1)]
+
+    yy = (2 * at(0, 0) - at(1, 0) - at(-1, 0)) / spacing[1] ** 2
+    xx = (2 * at(0, 0) - at(0, 1) - at(0, -1)) / spacing[2] ** 2
+    yx = (at(1, 1) + at(-1, -1) - at(1, -1) - at(-1, 1)) / (4 * spacing[1] * spacing[2])
+    mean, spread = (yy + xx) / 2, np.hypot((yy - xx) / 2, yx)
+    return mean - spread > ROUNDNESS * (mean + spread)
+
+
+def _commonest_scale(grid: Source, arrays: Arrays, progress: Progress) -> float:
+    """The scale at which spots respond most, in the chunks of a sample that have any."""
+    finders = [_Finder(grid.spacing, grid.shape, grid.n_channels, s, THRESHOLD) for s in SCALES]
+    chunks, votes, used = grids.chunks_of(grid, arrays, (0, 0, 0)), np.zeros(len(SCALES)), 0
+    tried = thin(len(chunks), _SAMPLED_CHUNKS**2).tolist()
+    for done, number in enumerate(sorted(tried, key=lambda n: tried.index(n) % _SAMPLED_CHUNKS)):
+        progress(done / len(tried), "Measuring the spots' size")
+        light, zones = finders[0].read(chunks[number], arrays)
+        filtered = (finder.filtered(light) for finder in finders)
+        responses, peaks = [], []
+        for finder, (smooth, response) in zip(finders, filtered, strict=True):
+            responses.append(response.ravel())
+            peaks.append(finder.peaks(smooth, response, zones))
+        # A spot votes for a scale if it is found there, and responds less at the others.
+        for scale, found in enumerate(peaks):
+            votes[scale] += np.sum(np.argmax([r[found] for r in responses], 0) == scale)
+        if (used := used + any(map(len, peaks))) == _SAMPLED_CHUNKS:
+            break
+    print(votes) if DEBUG else 0
+    return SCALES[votes.argmax()] * SHRINK if votes.any() else USUAL_SCALE
+
+DEBUG, SHRINK = False, 1
+
+
+def _numbered(parts: list[_Spots]) -> tuple[np.ndarray, np.ndarray]:
+    """The places of a frame's spot pixels, ascending, and the label of each."""
+    pixels, owners = (np.concatenate(column) for column in zip(*parts, strict=True))
+    pixels, first = np.unique(pixels, return_index=True)
+    return pixels, np.unique(owners[first], return_inverse=True)[1].astype(np.int32) + 1
+
+
+def _paint(
+    shape: Shape, frames: list[tuple[np.ndarray, np.ndarray]], chunk: Chunk, _: Arrays
+) -> np.ndarray:
+    (pixels, labels), out = frames[chunk.frame], np.zeros(extent(chunk.box), np.int32)
+    ends = np.array([chunk.corner, chunk.corner + out.shape - 1]).T
+    first, last = np.ravel_multi_index(tuple(ends), shape)
+    near = slice(*np.searchsorted(pixels, [first, last + 1]))
+    places = np.unravel_index(pixels[near], shape) - chunk.corner[:, None]
+    inside = ((places >= 0) & (places.T < out.shape).T).all(0)
+    out[*places[:, inside]] = labels[near][inside]
+    return out
