@@ -1,6 +1,6 @@
 import pytest
 
-from napari_bayesseg.objects import chunks, split
+from napari_bayesseg.objects import grids
 
 
 @pytest.fixture
@@ -8,9 +8,9 @@ def small_chunks(monkeypatch):
     """A function that makes chunks small enough for a small test image to have several."""
 
     def shrink():
-        monkeypatch.setattr(chunks, "PLANE_CHUNK", (1, 50, 70))
-        monkeypatch.setattr(chunks, "VOLUME_CHUNK", (20, 30, 36))
-        monkeypatch.setattr(split, "PLANE_REACH", 48)
-        monkeypatch.setattr(split, "VOLUME_REACH", 16)
+        monkeypatch.setattr(grids, "PLANE_CHUNK", (1, 50, 70))
+        monkeypatch.setattr(grids, "VOLUME_CHUNK", (20, 30, 36))
+        monkeypatch.setattr(grids, "PLANE_REACH", 48)
+        monkeypatch.setattr(grids, "VOLUME_REACH", 16)
 
     return shrink

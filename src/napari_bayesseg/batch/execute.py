@@ -15,7 +15,7 @@ from ..engine.threads import serial, thread_count
 from ..errors import InputError
 from ..files.blocks import POLL_SECONDS, active_client
 from ..progress import Progress
-from .jobs import Job
+from .jobs import ImageJob
 from .process import Processor
 from .records import Record
 
@@ -32,7 +32,7 @@ _LOCAL_CLUSTER: dict[str, Any] = {
 }
 
 
-def execute(process: Processor, jobs: list[Job], progress: Progress) -> list[Record]:
+def execute(process: Processor, jobs: list[ImageJob], progress: Progress) -> list[Record]:
     """Do every job. Those that fit in memory go side by side; the rest one by one, by chunks."""
     small = [job for job in jobs if not job.is_large]
     large = [job for job in jobs if job.is_large]
@@ -81,11 +81,11 @@ def _ignore_interrupts() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
-def _weight(jobs: list[Job]) -> int:
+def _weight(jobs: list[ImageJob]) -> int:
     return sum(job.nbytes + 1 for job in jobs)
 
 
-def _width(jobs: list[Job]) -> int:
+def _width(jobs: list[ImageJob]) -> int:
     """One image for each core, as far as memory allows, and one more to cover waits on the disk."""
     largest = max((job.nbytes for job in jobs), default=0) + 1
     room = psutil.virtual_memory().available // (_WORKING_COPIES * largest)
@@ -93,7 +93,7 @@ def _width(jobs: list[Job]) -> int:
 
 
 def _on_threads(
-    process: Processor, jobs: list[Job], width: int, progress: Progress
+    process: Processor, jobs: list[ImageJob], width: int, progress: Progress
 ) -> list[Record]:
     stop, fractions, stage = threading.Event(), [0.0] * len(jobs), [""]
 
@@ -124,7 +124,7 @@ def _on_threads(
 
 
 def _on_cluster(
-    client: Any, process: Processor, jobs: list[Job], progress: Progress
+    client: Any, process: Processor, jobs: list[ImageJob], progress: Progress
 ) -> list[Record]:
     import distributed
 
@@ -149,7 +149,7 @@ def _on_cluster(
     return records
 
 
-def _in_worker(process: Processor, job: Job) -> Record:
+def _in_worker(process: Processor, job: ImageJob) -> Record:
     """The cluster decides how many tasks share a machine, so each keeps to one thread."""
     with serial():
         return process(job)

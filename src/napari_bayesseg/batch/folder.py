@@ -10,16 +10,16 @@ from ..errors import InputError
 from ..files.atomic import writing_to
 from ..files.labels import is_ours
 from ..model import Model, load_model
-from ..objects.settings import ObjectSettings
+from ..objects.settings import AnalysisSettings
 from ..settings import Settings
-from .jobs import Job, label_names, thumbnail_name
+from .jobs import ImageJob, label_names, thumbnail_name
 from .ledger import RECORDS, Ledger
 from .recipe import Recipe
 from .records import Record, discard, load_records
 from .settings import BatchSettings
 
 RUN, MODEL, REPORT = "run.json", "model.json", "report.html"
-IMAGES, CLASSES, OBJECTS = "images.csv", "classes.csv", "objects.csv"
+IMAGES, CLASSES, OBJECTS, SPOTS = "images.csv", "classes.csv", "objects.csv", "spots.csv"
 _SUMMARIES = (IMAGES, CLASSES, OBJECTS, REPORT)
 # Other versions whose runs this one may finish, because it reads their records and models.
 _RESUMED_VERSIONS = ("0.1.0",)
@@ -38,11 +38,11 @@ class OutputFolder:
         How many finished images `pending` has found to be gone or changed.
     """
 
-    def __init__(self, path: Path, jobs: list[Job]) -> None:
+    def __init__(self, path: Path, jobs: list[ImageJob]) -> None:
         self.path, self.ledger, self._jobs = path, Ledger(path), jobs
         self.checksum, self.n_left_out = "", 0
         self._notes: tuple[str, ...] = ()
-        self._by_stamp: dict[tuple[int, ...], list[Job]] = {}
+        self._by_stamp: dict[tuple[int, ...], list[ImageJob]] = {}
         for job in jobs:
             self._by_stamp.setdefault(tuple(job.stamp[:2]), []).append(job)
         with writing_to(path):
@@ -71,7 +71,7 @@ class OutputFolder:
     def begin(self, recipe: Recipe) -> None:
         """Clear the folder for a new run, which shows before the fit whether it can be written."""
         kept = [MODEL] * self._holds(recipe.model)
-        needed = [*_SUMMARIES, RUN, MODEL, *_outputs(recipe, self._jobs)]
+        needed = [*_summaries(recipe), RUN, MODEL, *_outputs(recipe, self._jobs)]
         self._require_free([name for name in needed if name not in kept])
         if not self.ledger.exists():
             self.ledger.create()
@@ -82,7 +82,7 @@ class OutputFolder:
             if name not in kept:
                 self.ledger.delete(name)
 
-    def save_run(self, recipe: Recipe, fitted_on: list[Job]) -> None:
+    def save_run(self, recipe: Recipe, fitted_on: list[ImageJob]) -> None:
         """Record the model, the settings and the version."""
         if recipe.model is not None and not self._holds(recipe.model):
             with self.ledger.writing(MODEL) as path:
@@ -93,7 +93,7 @@ class OutputFolder:
         with self.ledger.writing(RUN) as path:
             path.write_text(json.dumps(run, indent=2) + "\n", encoding="utf-8")
 
-    def pending(self, recipe: Recipe, inputs: set[Path]) -> list[Job]:
+    def pending(self, recipe: Recipe, inputs: set[Path]) -> list[ImageJob]:
         """The jobs still to do. Afterwards `records` holds only what is true of the files today.
 
         Results that will be made again are deleted, and the tables too. Those of an image that is
@@ -114,8 +114,8 @@ class OutputFolder:
                 raise self._refusal(
                     f"for {record.source}, which those for {job.path} would replace"
                 )
-        self._require_free([*_SUMMARIES, *_outputs(recipe, todo)])
-        for name in _SUMMARIES:
+        self._require_free([*_summaries(recipe), *_outputs(recipe, todo)])
+        for name in _summaries(recipe):
             self.ledger.delete(name)
         for name in stale:
             discard(self.ledger, name)
@@ -139,7 +139,7 @@ class OutputFolder:
         names = [*_SUMMARIES, RUN, MODEL, *map(thumbnail_name, images), *labels]
         self.ledger.create(name for name in names if (self.path / name).exists())
 
-    def _is_done(self, job: Job) -> bool:
+    def _is_done(self, job: ImageJob) -> bool:
         record = self.records.get(job.name)
         return (
             record is not None
@@ -167,7 +167,7 @@ class OutputFolder:
 
     def _require_same(self, earlier: dict[str, Any], now: dict[str, Any]) -> None:
         # A setting that the earlier version lacked counts as left at its default.
-        before = Recipe(BatchSettings(), Settings(), ObjectSettings()).describe() | earlier
+        before = Recipe(BatchSettings(), Settings(), AnalysisSettings()).describe() | earlier
         if before["version"] in _RESUMED_VERSIONS and before["version"] != now["version"]:
             self._notes = (f"Done by version {now['version']}, in a run of {before['version']}.",)
             before["version"] = now["version"]
@@ -184,7 +184,11 @@ class OutputFolder:
         )
 
 
-def _outputs(recipe: Recipe, jobs: list[Job]) -> list[str]:
+def _summaries(recipe: Recipe) -> list[str]:
+    return [*_SUMMARIES, *[SPOTS] * ("spots" in recipe.objects.label_names)]
+
+
+def _outputs(recipe: Recipe, jobs: list[ImageJob]) -> list[str]:
     readable = [job for job in jobs if not job.error]
     return [name for job in readable for name in (*job.outputs(recipe), thumbnail_name(job.name))]
 

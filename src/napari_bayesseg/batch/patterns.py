@@ -11,6 +11,8 @@ from ..files.formats import stem
 
 # Matching takes longer with each gap, and no naming scheme needs more.
 _MAX_GAPS = 10
+CHANNEL = "channel"
+"""The part of a pattern that tells the files of one field apart."""
 _EXAMPLE = "such as {well}_s{field} for A01_s2.tif"
 
 
@@ -32,12 +34,24 @@ class NamePattern:
 
     def match(self, path: Path) -> dict[str, str] | None:
         """The text of each column. The pattern may leave out the suffix, or spell it."""
+        found = self._search(path)
+        return found and dict(zip(self.columns, found.groups(), strict=True))
+
+    def without_channel(self, path: Path) -> str:
+        """The path of a file that fits, less the text of its `CHANNEL`."""
+        found = self._search(path)
+        assert found is not None
+        start, stop = found.span(1 + self.columns.index(CHANNEL))
+        above = path.parts[: -1 - self._depth]
+        return "/".join([*above, found.string[:start] + found.string[stop:]])
+
+    def _search(self, path: Path) -> re.Match[str] | None:
         folders = path.parts[-1 - self._depth : -1]
         for name in (stem(path), path.name):
             text = "/".join([*folders, name])
             # A glob fails at once, where the expression would try every way to share the name out.
             if fnmatchcase(text, self._glob) and (found := self._expression.fullmatch(text)):
-                return dict(zip(self.columns, found.groups(), strict=True))
+                return found
         return None
 
 

@@ -8,7 +8,7 @@ from ..inputs.image import Image
 from ..model import Model
 from ..progress import Progress
 from ..segmentation import fit
-from .jobs import Job
+from .jobs import ImageJob
 from .masks import combined
 from .recipe import Recipe
 
@@ -18,21 +18,21 @@ _SAMPLE_BYTES = 2**29
 _GOLDEN = (5**0.5 - 1) / 2
 
 
-class Pooled(NamedTuple):
+class PooledFit(NamedTuple):
     """A model, the jobs that it was fitted on, and why any others of the sample were left out."""
 
     model: Model | None
-    used: list[Job]
+    used: list[ImageJob]
     errors: list[str]
 
 
-class _Member(NamedTuple):
-    job: Job
+class _SampledImage(NamedTuple):
+    job: ImageJob
     image: Image
     mask: Any
 
 
-def fit_pooled(jobs: list[Job], recipe: Recipe, progress: Progress) -> Pooled:
+def fit_pooled(jobs: list[ImageJob], recipe: Recipe, progress: Progress) -> PooledFit:
     """Fit on up to `fit_sample` of the jobs. The model is None if none of them can be read."""
     errors: list[str] = []
     sample = _read_sample(jobs, recipe, errors, progress.part(0, 0.3))
@@ -46,20 +46,22 @@ def fit_pooled(jobs: list[Job], recipe: Recipe, progress: Progress) -> Pooled:
         if not sample:
             raise
         model = _fit(sample, recipe, fitting)
-    return Pooled(model, [member.job for member in sample], errors)
+    return PooledFit(model, [member.job for member in sample], errors)
 
 
 def _read_sample(
-    jobs: list[Job], recipe: Recipe, errors: list[str], progress: Progress
-) -> list[_Member]:
+    jobs: list[ImageJob], recipe: Recipe, errors: list[str], progress: Progress
+) -> list[_SampledImage]:
     size = min(recipe.batch.fit_sample, len(jobs))
-    sample: dict[int, _Member] = {}
+    sample: dict[int, _SampledImage] = {}
     for number in sorted(range(len(jobs)), key=lambda number: number * _GOLDEN % 1):
         progress(len(sample) / size, "Reading a sample")
         job = jobs[number]
         try:
             image = job.read(recipe, job.is_large or job.nbytes > _SAMPLE_BYTES / size)
-            sample[number] = _Member(job, recipe.chosen_channels(image), combined(job.masks, image))
+            sample[number] = _SampledImage(
+                job, recipe.chosen_channels(image), combined(job.masks, image)
+            )
         except InputError as error:
             errors.append(str(error))
         if len(sample) == size:
@@ -67,7 +69,7 @@ def _read_sample(
     return [sample[number] for number in sorted(sample)]
 
 
-def _commonest_kind(sample: list[_Member], errors: list[str]) -> list[_Member]:
+def _commonest_kind(sample: list[_SampledImage], errors: list[str]) -> list[_SampledImage]:
     """A model has one set of channels, so a stray overview picture must not stop the fit."""
     kinds = [_channels(member.image) for member in sample]
     commonest = max(kinds, key=kinds.count, default=None)
@@ -82,14 +84,16 @@ def _channels(image: Image) -> tuple[int, int]:
     return lengths.get("C", 1), min(lengths.get("S", 1), 3)
 
 
-def _fit(sample: list[_Member], recipe: Recipe, progress: Progress) -> Model | None:
+def _fit(sample: list[_SampledImage], recipe: Recipe, progress: Progress) -> Model | None:
     if not sample:
         return None
     _, images, masks = map(list, zip(*sample, strict=True))
     return fit(images, mask=masks, progress=progress, **asdict(recipe.settings))
 
 
-def _fits_alone(member: _Member, recipe: Recipe, errors: list[str], progress: Progress) -> bool:
+def _fits_alone(
+    member: _SampledImage, recipe: Recipe, errors: list[str], progress: Progress
+) -> bool:
     try:
         _fit([member], recipe, progress.part(0, 0))
     except InputError as error:

@@ -11,9 +11,10 @@ from ..errors import InputError
 from ..files.atomic import PathLike, absolute
 from ..inputs.image import MICROMETRE, Image
 from ..model import Model
-from ..objects.settings import ObjectSettings
-from ..settings import Settings
 from ..objects.channels import checked_channels, choose
+from ..objects.settings import AnalysisSettings
+from ..settings import Settings
+from .patterns import CHANNEL
 from .settings import BatchSettings
 
 
@@ -29,7 +30,7 @@ class Recipe:
 
     batch: BatchSettings
     settings: Settings
-    objects: ObjectSettings
+    objects: AnalysisSettings
     model: Model | None = None
     pattern: str | None = None
     masks: Path | None = None
@@ -49,7 +50,7 @@ class Recipe:
         spacing: Any = None,
     ) -> "Recipe":
         """Share a user's `options` out among the three kinds of setting."""
-        kinds = (BatchSettings, ObjectSettings)
+        kinds = (BatchSettings, AnalysisSettings)
         batch, objects = (
             {f.name: options[f.name] for f in fields(k) if f.name in options} for k in kinds
         )
@@ -57,7 +58,7 @@ class Recipe:
         recipe = cls(
             BatchSettings(**batch),
             Settings.from_keywords(rest),
-            ObjectSettings(**objects),
+            AnalysisSettings(**objects),
             model,
             pattern or None,
             absolute(masks) if masks else None,
@@ -65,7 +66,7 @@ class Recipe:
             axes or None,
             _checked_spacing(spacing),
         )
-        if recipe.objects != ObjectSettings() and not recipe.batch.objects:
+        if recipe.objects != AnalysisSettings() and not recipe.batch.objects:
             raise InputError("Settings for objects were given, but `objects` is off. Turn it on.")
         return recipe if model is None else recipe._under(model, rest)
 
@@ -82,13 +83,24 @@ class Recipe:
             )
         return replace(self, settings=settings)
 
+    @property
+    def groups_channels(self) -> bool:
+        """Whether each channel has a file of its own."""
+        return f"{{{CHANNEL}}}" in str(self.pattern)
+
+    @property
+    def finds_kinds(self) -> bool:
+        """Whether the objects are sorted into kinds."""
+        return self.objects.kinds_by is not None
+
     def describe(self) -> dict[str, Any]:
         """What must be equal for two runs to share a folder, the model aside."""
         chosen = {**asdict(self.batch), **asdict(self.settings), **asdict(self.objects)}
         for name in ("restart", "subfolders"):
             del chosen[name]
         reading = {"pattern": self.pattern, "masks": bool(self.masks), "axes": self.axes}
-        lists = {"channels": self.channels, "spacing": self.spacing}
+        reading["channel_files"] = self.groups_channels or None
+        lists = {"channels": self.channels, "spacing": self.spacing, "kinds_by": chosen["kinds_by"]}
         lists_as_json = {name: value and list(value) for name, value in lists.items()}
         return {"version": version("napari-bayesseg"), **chosen, **reading, **lists_as_json}
 

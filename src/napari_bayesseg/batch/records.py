@@ -10,7 +10,7 @@ from ..files.atomic import PARTIAL_PREFIX, atomic_write, remove
 from ..files.formats import is_zarr
 from ..files.lazy import stamp
 from .fingerprints import fingerprint
-from .jobs import Job, label_names, thumbnail_name
+from .jobs import ImageJob, label_names, thumbnail_name
 from .ledger import RECORDS, Ledger
 
 
@@ -30,7 +30,7 @@ class Record:
         Its row of images.csv.
     outputs : list of str
         The endings of its label files.
-    classes, objects : str
+    classes, objects, spots : str
         Its rows of those tables, as CSV. Kept as text, they are joined with no rounding.
     fingerprints : list of str, or None
         The job's. Version 0.1.0 kept none.
@@ -45,6 +45,7 @@ class Record:
     classes: str
     objects: str
     fingerprints: list[str] | None = None
+    spots: str = ""
 
     @property
     def failed(self) -> bool:
@@ -58,7 +59,7 @@ class Record:
             p.is_dir() or (p.is_file() and p.stat().st_size) for p in paths
         )
 
-    def is_of(self, job: Job) -> bool:
+    def is_of(self, job: ImageJob) -> bool:
         """Whether it was made from this very file, which may since have been moved or renamed."""
         source = Path(self.source)
         return (
@@ -68,7 +69,7 @@ class Record:
             and (source == job.path or not os.path.exists(source) or source.samefile(job.path))
         )
 
-    def answers(self, job: Job) -> bool:
+    def answers(self, job: ImageJob) -> bool:
         """Whether it is what the job would give: neither the file nor its masks have changed."""
         # The stamp alone does not show a change to a store's chunks.
         if self.fingerprints is None and is_zarr(job.path):
@@ -87,7 +88,7 @@ class Record:
         unchanged = bool(now) and (self.fingerprints or [now])[0] == now
         return unchanged and self.stamp[:2] == stamp(source)[:2]
 
-    def following(self, job: Job, out: Path) -> "Record":
+    def following(self, job: ImageJob, out: Path) -> "Record":
         """The record of a job that it answers, saved again if the file has moved."""
         record = replace(self, source=str(job.path), fingerprints=job.fingerprints)
         if record != self:

@@ -10,8 +10,8 @@ from ..model import Model, load_model
 from ..progress import Callback, Progress
 from .execute import connected, execute
 from .folder import OutputFolder
-from .jobs import Job, find_jobs, input_paths
-from .pooling import Pooled, fit_pooled
+from .jobs import ImageJob, find_jobs, input_paths
+from .pooling import PooledFit, fit_pooled
 from .process import Processor
 from .recipe import Recipe
 from .summary import BatchResult, summarise
@@ -50,7 +50,8 @@ def run_batch(
     foreground : list of int, optional
         The classes of `model` that objects are made of, in place of its own choice.
     pattern : str, optional
-        Turns parts of the file names into columns, such as ``"{well}_s{field}"``.
+        Turns parts of the file names into columns, such as ``"{well}_s{field}"``. Files that
+        differ only in ``{channel}`` are the channels of one image, under those names.
     masks : path, optional
         A folder with ``NAME_mask.tif`` or ``NAME_exclude.tif`` for an image called NAME, drawn at
         any pyramid level; or one mask file for every image.
@@ -66,7 +67,8 @@ def run_batch(
     progress : callable, optional
         Called with the fraction done and the stage. Returning False raises `Cancelled`.
     **options
-        The fields of `BatchSettings` (such as ``objects=True``), `Settings` and `ObjectSettings`.
+        The fields of `BatchSettings` (such as ``objects=True``), `Settings` and
+        `AnalysisSettings`. Kinds are found once, over the objects of all images.
 
     Returns
     -------
@@ -98,9 +100,10 @@ def fit_files(
     workers: int | None = None,
     progress: Callback | None = None,
     **keywords: Any,
-) -> Pooled:
+) -> PooledFit:
     """Fit the model that `run_batch` would, given the same keywords."""
-    reading = {name: keywords.pop(name, None) for name in ("masks", "channels", "axes", "spacing")}
+    names = ("pattern", "masks", "channels", "axes", "spacing")
+    reading = {name: keywords.pop(name, None) for name in names}
     recipe, report = Recipe.from_keywords(keywords, **reading), Progress(progress)
     jobs = find_jobs(input_paths(inputs), recipe, report.part(0, 0.1))
     with connected(scheduler, workers):
@@ -114,10 +117,12 @@ def _given_model(model: Model | PathLike | None, foreground: Sequence[int] | Non
     return loaded if loaded is None or foreground is None else loaded.with_foreground(foreground)
 
 
-def _begin(folder: OutputFolder, recipe: Recipe, jobs: list[Job], progress: Progress) -> Recipe:
+def _begin(
+    folder: OutputFolder, recipe: Recipe, jobs: list[ImageJob], progress: Progress
+) -> Recipe:
     """Start afresh, with a model fitted over the batch unless there is one or none is wanted."""
     folder.begin(recipe)
-    fitted_on: list[Job] = []
+    fitted_on: list[ImageJob] = []
     if recipe.model is None and not recipe.batch.fit_each:
         model, fitted_on, _ = fit_pooled(jobs, recipe, progress)
         recipe = replace(recipe, model=model)

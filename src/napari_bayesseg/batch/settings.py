@@ -14,7 +14,8 @@ HELP = {
     "foreground": "The numbers of the model's classes that objects are made of, such as pores. "
     "Unless you or the model choose, objects are what stands out from the background.",
     "pattern": "Turns parts of each file name into columns: {well}_s{field} reads A01_s2.tif as "
-    "well A01, field 2. A * stands for any text.",
+    "well A01, field 2. A * stands for any text. Files that differ only in {channel} are the "
+    "channels of one image.",
     "masks": "A folder that holds NAME_mask.tif (nonzero where pixels count) or NAME_exclude.tif "
     "(nonzero where they do not) for an image called NAME; or one mask file for every image.",
     "channels": "The channels to segment, by name, such as DAPI or 488, or by number from 0. All, "
@@ -69,5 +70,10 @@ class BatchSettings(Options):
 
 def parse_list(text: str) -> list[int | str]:
     """Typed channels or classes, such as ``0, DAPI``, as `run_batch` takes them."""
-    words = [word.strip() for word in text.split(",")]
-    return [int(word) if word.isdecimal() else word for word in words]
+    return [parse_name(word) for word in text.split(",")]
+
+
+def parse_name(text: str) -> int | str:
+    """One typed channel. A number with a leading zero, such as ``01``, is a name."""
+    word = text.strip()
+    return int(word) if word.isdecimal() and word == str(int(word)) else word

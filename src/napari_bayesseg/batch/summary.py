@@ -10,13 +10,14 @@ import pandas as pd
 from ..files.formats import natural_key
 from ..files.writing import write_csv, write_table
 from ..model import Model
-from .folder import CLASSES, IMAGES, OBJECTS, REPORT, OutputFolder
+from .folder import CLASSES, IMAGES, OBJECTS, REPORT, SPOTS, OutputFolder
 from .jobs import thumbnail_name
+from .kinds import with_kinds
 from .ledger import SET_ASIDE
 from .recipe import Recipe
 from .records import Record
 
-_COUNTS = ("n_classes", "n_objects")
+_COUNTS = ("n_classes", "n_objects", "n_spots", "n_positive")
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +53,11 @@ class BatchResult:
     def objects(self) -> pd.DataFrame | None:
         """objects.csv, with a row for each object, or None if objects were not asked for."""
         return self._read(OBJECTS) if (self.out / OBJECTS).exists() else None
+
+    @property
+    def spots(self) -> pd.DataFrame | None:
+        """spots.csv, with a row for each spot, or None if spots were not asked for."""
+        return self._read(SPOTS) if "n_spots" in self.images else None
 
     @property
     def report(self) -> Path:
@@ -92,18 +98,21 @@ class BatchResult:
 
 
 def summarise(folder: OutputFolder, recipe: Recipe, new: list[Record]) -> BatchResult:
-    """Write the three tables and the report. They do not depend on the order of the work."""
+    """Write the tables and the report. They do not depend on the order of the work."""
     records = [*folder.records.values(), *new]
     records.sort(key=lambda r: (natural_key(Path(r.row["file"])), r.row["scene"]))
+    records = with_kinds(records, recipe.objects) if recipe.finds_kinds else records
     result = BatchResult(
         folder.path, _images(records), recipe.model, len(folder.records), folder.n_left_out
     )
     with folder.ledger.writing(CLASSES) as path:
         write_csv([record.classes for record in records], path)
-    if recipe.batch.objects:
-        tables = [record.objects for record in records if record.objects]
-        with folder.ledger.writing(OBJECTS) as path:
-            write_csv(tables or ["file,scene,frame,label\r\n"], path)
+    wanted = recipe.objects.label_names * recipe.batch.objects
+    for field, name in (("objects", OBJECTS), ("spots", SPOTS)):
+        if field in wanted:
+            tables = [text for record in records if (text := getattr(record, field))]
+            with folder.ledger.writing(name) as path:
+                write_csv(tables or ["file,scene,frame,label\r\n"], path)
     with folder.ledger.writing(IMAGES) as path:
         write_table(result.images, path)
     with folder.ledger.writing(REPORT) as path:

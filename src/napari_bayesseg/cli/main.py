@@ -7,7 +7,7 @@ import typer
 
 from ..batch.settings import HELP, BatchSettings
 from ..errors import InputError
-from ..objects.settings import ObjectSettings
+from ..objects.settings import AnalysisSettings
 from ..settings import Settings
 from .options import from_arguments, from_settings, given, with_options
 from .terminal import SOME_FAILED, reporting, say
@@ -76,6 +76,7 @@ def demo(
 
 @app.command()
 @with_options(
+    from_arguments("Batch", "pattern"),
     from_settings(BatchSettings, "Batch", only=("fit_sample", "level", "subfolders", "slices")),
     _READING,
     _CLASSES,
@@ -111,7 +112,7 @@ def fit(
     _READING,
     _CLASSES,
     from_arguments(_OBJECTS, "foreground"),
-    from_settings(ObjectSettings, _OBJECTS),
+    from_settings(AnalysisSettings, _OBJECTS),
     _CLUSTER,
 )
 def segment(

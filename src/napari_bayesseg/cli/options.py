@@ -8,8 +8,9 @@ from typing import Annotated, Any, TypeVar
 
 import typer
 
-from ..batch.settings import HELP, parse_list
+from ..batch.settings import HELP, parse_list, parse_name
 from ..errors import InputError
+from ..objects.settings import TEXT_SETTINGS
 from ..settings import Options
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -59,8 +60,10 @@ def with_options(*groups: list[inspect.Parameter]) -> Callable[[Command], Comman
 def given(options: dict[str, Any]) -> dict[str, Any]:
     """The options that the user set, as `run_batch` takes them."""
     keywords = {name: value for name, value in options.items() if value is not None}
-    for name in keywords.keys() & {"channels", "foreground"}:
+    for name in keywords.keys() & {"channels", "foreground", "kinds_by"}:
         keywords[name] = parse_list(keywords[name])
+    for name in keywords.keys() & {"cell_channel", "spot_channel"}:
+        keywords[name] = parse_name(keywords[name])
     if "spacing" in keywords:
         try:
             keywords["spacing"] = [float(word) for word in keywords["spacing"].split(",")]
@@ -78,7 +81,8 @@ def _from_field(item: Field[Any], panel: str) -> inspect.Parameter:
         text += " On by default." * default
     elif default is not None:
         text += f" Default: {default}."
-    return _parameter(item.name, item.type, help=text, rich_help_panel=panel)
+    kind = str if item.name in TEXT_SETTINGS else item.type
+    return _parameter(item.name, kind, help=text, rich_help_panel=panel)
 
 
 def _parameter(name: str, kind: Any, **details: Any) -> inspect.Parameter:

@@ -1,6 +1,5 @@
 """What the commands show: a progress bar, messages, and errors with no traceback."""
 
-import logging
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -26,8 +25,6 @@ def reporting(on_interrupt: str = "Stopped.") -> Iterator[Callback]:
     from rich.console import Console
     from rich.table import Column
 
-    # What tifffile logs of a damaged file is said once, in the file's error.
-    logging.getLogger("tifffile").setLevel(logging.CRITICAL)
     console = Console(stderr=True)
     stage = progress.TextColumn(
         "{task.description}", markup=False, table_column=Column(no_wrap=True, ratio=1)

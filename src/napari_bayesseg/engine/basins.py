@@ -22,16 +22,19 @@ class Passes(NamedTuple):
 
 
 class MergeRule(NamedTuple):
-    """Two basins merge if the pass between them is high, or if one is a mere fragment.
+    """Two basins stay apart if a deep pass parts them, and two ellipses fit them better than one.
 
-    The pass must reach a share of the lower summit, less `slack`. That share is `share` where the
-    two together have `typical` pixels, and rises by `slope` for each doubling, up to `most`.
+    The evidence is the pass's depth as a share of the lower summit, less `slack`, plus `shape`
+    times the log of how much larger their joint ellipse is than their own two. It must exceed
+    `depth` where the two together have `typical` pixels. That falls by `slope` for each doubling,
+    down to `least`. A basin under `fragment` times the typical size always merges.
     """
 
     typical: float
-    share: float
+    depth: float
     slope: float
-    most: float
+    least: float
+    shape: float
     slack: float
     fragment: float
 
@@ -95,13 +98,15 @@ def highest_passes(pairs: np.ndarray, heights: np.ndarray) -> Passes:
 
 
 def merge_basins(
-    passes: Passes, summits: np.ndarray, pixels: np.ndarray, rule: MergeRule
+    passes: Passes, summits: np.ndarray, moments: np.ndarray, rule: MergeRule
 ) -> np.ndarray:
-    """The lowest-numbered basin of each basin's group. `passes` are sorted, highest first."""
-    group = np.arange(len(pixels))
-    merge_over_passes(
-        *passes, summits.astype(float), pixels.astype(float), np.array(rule, float), group
-    )
+    """The lowest-numbered basin of each basin's group. `passes` are sorted, highest first.
+
+    `moments` (basin, 10) holds the upper triangle of each basin's summed `Runs.moments`.
+    """
+    group, deep = np.arange(len(summits)), bool(moments[:, 1].any())
+    tops, sums = summits.astype(float), np.array(moments, float, order="C")
+    merge_over_passes(*passes, tops, sums, deep, np.array(rule, float), group)
     return group
 
 

@@ -12,7 +12,7 @@ from ..inputs.source import Source
 from ..progress import Callback, Progress
 from ..result import Segmentation
 from .channels import choose, positions_of
-from .classify import classify_objects
+from .classify import classify_objects, require_columns
 from .grids import grid_of
 from .grow import grow_objects
 from .measure import measure_objects
@@ -96,7 +96,10 @@ def analyse_objects(
     stain, foci = (_channel(grid, image, c) for c in (options.cell_channel, options.spot_channel))
     label_axes, sizes = grid.image.label_axes, grid.image.spacing
     names = options.label_names
-    steps = {n: report.part(0.8 * i / len(names), 0.8 * (i + 1) / len(names)) for i, n in enumerate(names)}
+    steps = {
+        n: report.part(0.8 * i / len(names), 0.8 * (i + 1) / len(names))
+        for i, n in enumerate(names)
+    }
 
     def stored(name: str, make: Callable[..., Any], *arguments: Any, **keywords: Any) -> Image:
         labels = make(*arguments, progress=steps[name].part(0, 0.6), **keywords)
@@ -141,10 +144,11 @@ def kind_columns(table: "pd.DataFrame", settings: AnalysisSettings) -> list[str]
     """The columns that `kinds_by` means: a channel stands for its mean."""
     chosen = settings.kinds_by if isinstance(settings.kinds_by, tuple) else ()
     channels = [name.removeprefix("mean_") for name in table if name.startswith("mean_")]
-    return [
+    columns = [
         f"mean_{channels[position]}" if position in range(len(channels)) else str(position)
         for position in positions_of(chosen, channels)
     ]
+    return require_columns(table, columns) if chosen else []
 
 
 def find_kinds(table: "pd.DataFrame", settings: AnalysisSettings) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Kinds of object, such as negative and positive, counted as the classes of pixels are."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -37,7 +37,8 @@ def classify_objects(
     int array, with an entry for each row
         From 1, for the kind that is lowest in the first column. 0 where a value is missing.
     """
-    n_kinds, values = checked("n_kinds", n_kinds, "n_kinds"), _numbers(table, columns)
+    n_kinds, names = checked("n_kinds", n_kinds, "n_kinds"), require_columns(table, columns)
+    values = table[names].to_numpy(float, na_value=np.nan).T
     known = np.isfinite(values).all(0)
     kinds, values = known.astype(np.int64), values[:, known]
     distinct = np.unique(values, axis=1).shape[1]
@@ -57,8 +58,8 @@ def classify_objects(
     return kinds
 
 
-def _numbers(table: "pd.DataFrame", columns: str | Sequence[str]) -> np.ndarray:
-    """(column, row)."""
+def require_columns(table: "pd.DataFrame", columns: str | Sequence[str]) -> list[Any]:
+    """The names as a list, if the table has numbers under each."""
     if not hasattr(table, "select_dtypes"):
         raise InputError("`table` must be a pandas table, such as that of measure_objects.")
     names = list(columns) if isinstance(columns, list | tuple) else [columns]
@@ -68,7 +69,7 @@ def _numbers(table: "pd.DataFrame", columns: str | Sequence[str]) -> np.ndarray:
             f"Kinds cannot be found by {columns!r}. Name one or more of the table's columns of "
             f"numbers: {', '.join(map(str, usable))}."
         )
-    return table[names].to_numpy(float, na_value=np.nan).T
+    return names
 
 
 def _scaled(values: np.ndarray) -> tuple[np.ndarray, float]:

@@ -25,7 +25,7 @@ class Graph(NamedTuple):
 
     Attributes
     ----------
-    pixels : the size of each basin
+    moments : (basin, 10), as `merge_basins` takes them
     summits : its height
     contrasts : the contrast at its summit
     zones : its value in the mask, which is negative for a hole
@@ -34,13 +34,18 @@ class Graph(NamedTuple):
     passes : Passes
     """
 
-    pixels: np.ndarray
+    moments: np.ndarray
     summits: np.ndarray
     contrasts: np.ndarray
     zones: np.ndarray
     first: np.ndarray
     borders: np.ndarray
     passes: Passes
+
+    @property
+    def pixels(self) -> np.ndarray:
+        """The size of each basin."""
+        return self.moments[:, 0]
 
 
 class Face(NamedTuple):
@@ -75,11 +80,11 @@ def flood(
     basins, summits, passes = find_basins(heights, zones, relief.spacing)
     own, top = basins[tuple(map(slice, extent(chunk.box)))], np.unravel_index(summits, zones.shape)
     at_summits = heights[top], np.ones(len(summits)) if contrast is None else contrast[top]
-    pixels, first, borders = _describe(own, chunk, shape, len(summits) + 1)
+    moments, first, borders = _describe(own, chunk, shape, len(summits) + 1)
     if edge is not None:
         borders[own[edge]] |= SIDES
     graph = Graph(
-        pixels,
+        moments,
         np.r_[0, at_summits[0]].astype(np.float32),
         np.r_[0, at_summits[1]].astype(np.float32),
         np.r_[0, zones[top]].astype(np.int32),
@@ -105,7 +110,9 @@ def join(pieces: list[Piece], counts: Shape) -> Graph:
     if len(graphs) == 1:
         return graphs[0]
     offsets = np.cumsum([0] + [len(graph.pixels) for graph in graphs[:-1]], dtype=np.int32)
-    found = [Passes(g.passes.pairs + at, g.passes.heights) for g, at in zip(graphs, offsets, strict=True)]
+    found = [
+        Passes(g.passes.pairs + at, g.passes.heights) for g, at in zip(graphs, offsets, strict=True)
+    ]
     for number, piece in enumerate(pieces):
         for axis, mine in piece.after.items():
             other = number + math.prod(counts[axis + 1 :])
@@ -133,4 +140,5 @@ def _describe(
     np.minimum.at(first, basin, runs.row * shape[2] + runs.start)
     for flag, touching in zip((SIDES, ENDS), runs.at_border(), strict=True):
         borders[basin[touching]] |= flag
-    return np.bincount(basin, runs.lengths, count).astype(np.int32), first, borders
+    terms = runs.moments()[np.triu_indices(4)]
+    return np.stack([np.bincount(basin, t, count) for t in terms], 1).astype(float), first, borders

@@ -75,7 +75,9 @@ def as_int32(labels: np.ndarray) -> np.ndarray:
     """A window on a user's labels, checked, in the type that kernels take."""
     top = whole_numbers(labels[labels != 0]).max(initial=0)
     if top >= 2**31:
-        raise InputError(f"The labels run up to {top}, but the limit is {2**31 - 1}. Renumber them.")
+        raise InputError(
+            f"The labels run up to {top}, but the limit is {2**31 - 1}. Renumber them."
+        )
     return labels.astype(np.int32)
 
 
@@ -86,6 +88,11 @@ def as_float32(channel: np.ndarray) -> np.ndarray:
     values = data.astype(np.result_type(data.dtype, np.float32))
     values[~valid] = np.nan
     return (values - np.fmin.reduce(values, None)).astype(np.float32, copy=False)
+
+
+def deviation(residuals: np.ndarray) -> np.ndarray:
+    """The standard deviation about 0 along the last axis, from the median, so outliers aside."""
+    return 1.4826 * np.median(np.abs(residuals), -1)
 
 
 def chunks_of(grid: Source, arrays: Arrays, margin: Shape) -> Chunks:

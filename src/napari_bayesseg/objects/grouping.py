@@ -8,19 +8,17 @@ from ..engine.basins import MergeRule, Passes, merge_basins
 from .graph import ENDS, SIDES, Graph
 from .relief import ROUND_HOLE
 
-# A pass is cut if it is lower than this share of the lower summit, when the two parts together
-# are of typical size. The share rises with each doubling: large clumps are cut more readily.
-NECK_SHARE, NECK_SLOPE, MOST_NECK_SHARE = 0.82, 0.22, 0.97
-# The share that is used while the typical size is not yet known.
-FIRST_NECK_SHARE = 0.9
+# The fields of the `MergeRule`, and the depth that is used while the typical size is not known.
+DEPTH, DEPTH_SLOPE, LEAST_DEPTH, SHAPE_WEIGHT = 0.25, 0.2, 0.12, 2.0
+FIRST_DEPTH = 0.2
 # The depth in pixels of a neck that the pixel grid alone can make.
-NECK_SLACK = 0.3
+NECK_SLACK = 0.2
 # Shares of the typical size: a smaller part is not cut off, and a smaller object may be a speck.
 FRAGMENT, SPECK = 0.2, 0.12
 # It is one if it is narrower than this many pixels, or has under this share of typical contrast.
-SPECK_WIDTH, FAINT = 9, 0.5
+SPECK_WIDTH, FAINT = 12, 0.7
 
-_EVERYTHING = MergeRule(1, 0, 0, 0, np.inf, 0)
+_EVERYTHING = MergeRule(1, 0, 0, 0, 0, np.inf, 0)
 _BORDER_FLAGS = {"keep": 0, "drop_sides": SIDES, "drop": SIDES | ENDS}
 
 
@@ -33,7 +31,7 @@ class Typical(NamedTuple):
 
 def typical_object(graphs: list[Graph], split: bool) -> Typical:
     """Medians by width times contrast, which neither faint specks nor clumps sway."""
-    rule = MergeRule(1, FIRST_NECK_SHARE, 0, 1, NECK_SLACK, 0) if split else _EVERYTHING
+    rule = MergeRule(1, FIRST_DEPTH, 0, 0, SHAPE_WEIGHT, NECK_SLACK, 0) if split else _EVERYTHING
     found = np.hstack([np.array(_totals(graph, _merged(graph, rule)))[:, 1:] for graph in graphs])
     found = found[:, found[0] > 0]
     if not found.size:
@@ -44,7 +42,7 @@ def typical_object(graphs: list[Graph], split: bool) -> Typical:
 
 def group_basins(graph: Graph, typical: float, split: bool) -> np.ndarray:
     """The leading basin of each basin's object, or 0 for a gap between objects."""
-    rule = MergeRule(typical, NECK_SHARE, NECK_SLOPE, MOST_NECK_SHARE, NECK_SLACK, FRAGMENT)
+    rule = MergeRule(typical, DEPTH, DEPTH_SLOPE, LEAST_DEPTH, SHAPE_WEIGHT, NECK_SLACK, FRAGMENT)
     return _merged(graph, rule if split else _EVERYTHING)
 
 
@@ -111,7 +109,7 @@ def _merged(graph: Graph, rule: MergeRule) -> np.ndarray:
     within = (zones[:, 0] == zones[:, 1]) | hole[pairs].all(1)
     # Two basins of one hole always merge.
     heights = np.where(hole[pairs[:, 0]], np.float32(np.inf), heights)
-    group = merge_basins(Passes(pairs[within], heights[within]), graph.summits, graph.pixels, rule)
+    group = merge_basins(Passes(pairs[within], heights[within]), graph.summits, graph.moments, rule)
     shores = group[pairs[hole[pairs].sum(1) == 1]]
     holes, hills = np.where(hole[shores[:, :1]], shores, shores[:, ::-1]).T
     lowest, highest = np.full(len(group), len(group)), np.zeros(len(group), int)
@@ -127,7 +125,7 @@ def _merged(graph: Graph, rule: MergeRule) -> np.ndarray:
     holes = holes[halves | (lowest[holes] == highest[holes])]
     ties = np.r_[np.c_[holes, lowest[holes]], np.c_[holes, highest[holes]]].astype(np.int32)
     passes = Passes(ties, np.zeros(len(ties), np.float32))
-    owner = merge_basins(passes, graph.summits, graph.pixels, _EVERYTHING)
+    owner = merge_basins(passes, graph.summits, graph.moments, _EVERYTHING)
     walls = np.where(hole, 0, np.arange(len(group)))
     leaders = np.zeros(len(group), int)
     np.maximum.at(leaders, owner, walls)

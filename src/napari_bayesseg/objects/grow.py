@@ -23,15 +23,16 @@ from .settings import checked
 
 # The deviation in pixels of the smoothing under the stain's slopes.
 SMOOTHING = 1.0
-# A step costs its length times 1 plus this power of the slope, in units of the cells' median.
-SLOPE_POWER = 3
-# Within this many pixels of the stain's outline, cells compete with the background.
-OUTLINE_BAND = 2
+# A step costs its length times 1 plus this power of the change, in units of the cells' median.
+# The change is the slope and the curvature, which has this weight, of the log of the light.
+CHANGE_POWER, CURVATURE_WEIGHT = 6, 1.5
+# A pixel within this many deviations of the background's level is surely background.
+BACKGROUND_SPREAD = 3
+# The log is taken after adding this share of the cells' brightness, which keeps noise in bounds.
+LOG_OFFSET = 0.5
 # An unstained patch is the inside of a cell if nuclei fill this share of it, as under a membrane
 # stain.
 INTERIOR_SHARE = 0.04
-
-_BACKGROUND = -1
 
 
 def grow_objects(
@@ -72,7 +73,12 @@ def grow_objects(
     arrays = {"objects": grids.on_grid(objects, grid, "objects")}
     if image is not None:
         if not isinstance(image, Segmentation):
-            image = segment(grid.image, mask=grid.overlays.get("mask"), progress=report.part(0, 0.4), **STAIN)
+            image = segment(
+                grid.image,
+                mask=grid.overlays.get("mask"),
+                progress=report.part(0, 0.4),
+                features="intensity",
+            )
         axes = grid.image.label_axes
         stain = computed_once(image.foreground, axes, report.part(0.4, 0.6), "Finding the stain")
         arrays |= grid.arrays | {"stain": Windows.of(stain, axes)}
@@ -81,9 +87,6 @@ def grow_objects(
     chunks = grids.chunks_of(grid, arrays, grids.margin_of(grid, reach))
     task = _Growth(grid.spacing, limit, grid.n_channels)
     return grid.restore(chunks.array(task, arrays, report.part(0.6, 1), "cells", np.int32))
-
-
-STAIN: dict[str, Any] = {"features": "intensity"}
 
 
 @dataclass(frozen=True)
@@ -102,31 +105,45 @@ class _Growth:
         free = np.ones_like(stain) if self.limit is None else self._nearest(seeds) > 0
         if "mask" in arrays:
             free &= grids.read_labels(chunk, arrays["mask"]) > 0
-        costs = self._costs(chunk.read(arrays["pixels"])[: self.n_channels], stain)
-        outside = distance_to(stain, self.spacing) > OUTLINE_BAND
-        cells = spread_seeds(np.where(outside, _BACKGROUND, seeds), costs, free & stain, self.spacing)
-        return cells[chunk.core].clip(0)
+        image = chunk.read(arrays["pixels"])[: self.n_channels]
+        sigmas = np.divide(SMOOTHING, self.spacing)
+        light = np.array([blur(grids.as_float32(c), sigmas, fill=True) for c in image])
+        light, noise = _above_background(np.nan_to_num(light), stain)
+        costs = self._costs(light, stain)
+        # A cell that is much dimmer than the rest is missing from their class, but has an edge.
+        sides = np.where(stain, 1, -(light <= BACKGROUND_SPREAD * noise).all(0).astype(np.int32))
+        free &= spread_seeds(sides, costs, free, self.spacing) > 0
+        return spread_seeds(seeds, costs, free, self.spacing)[chunk.core]
 
     def _nearest(self, seeds: np.ndarray) -> np.ndarray:
         """The nearest seed, where one is within the limit."""
         lengths, places = ndimage.distance_transform_edt(seeds == 0, self.spacing, True, True)
         return np.where(lengths <= (self.limit or 0) * (1 + 1e-6), seeds[*places], 0)
 
-    def _costs(self, image: np.ndarray, stain: np.ndarray) -> np.ndarray:
+    def _costs(self, light: np.ndarray, stain: np.ndarray) -> np.ndarray:
         """High where the stain changes, whether at a dark seam, a bright membrane or a step."""
         squares = np.zeros(stain.shape, np.float32)
-        for channel in image:
-            light = blur(grids.as_float32(channel), np.divide(SMOOTHING, self.spacing), fill=True)
+        offset = LOG_OFFSET * np.abs(light[:, stain]).mean() or np.float32(1)
+        for channel in np.log(light.clip(0) + offset):
+            curvature = np.zeros_like(squares)
             for axis, size in enumerate(self.spacing):
                 if stain.shape[axis] > 1:
-                    squares += np.nan_to_num(np.gradient(light, size, axis=axis)) ** 2
+                    slope = np.gradient(channel, size, axis=axis)
+                    squares += slope**2
+                    curvature += np.gradient(slope, size, axis=axis)
+            squares += (CURVATURE_WEIGHT * curvature) ** 2
         usual = np.median(squares[stain]) or squares[stain].mean() or 1
-        return 1 + np.minimum(squares / usual, 1e6) ** np.float32(SLOPE_POWER / 2)
+        return 1 + np.minimum(squares / usual, 1e3) ** np.float32(CHANGE_POWER / 2)
 
 
-def distance_to(stain, spacing):
-    from ..engine.distance import distance
-    return distance(~stain, spacing, 9)
+def _above_background(light: np.ndarray, stain: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each channel's way from the background's level towards the stain's, and its deviation there."""
+    if stain.all():
+        return light, np.zeros((len(light), 1, 1, 1))
+    ground = light[:, ~stain][:, None, None]
+    level = np.median(ground, -1, keepdims=True)
+    towards = np.where(light[:, stain][:, None, None].mean(-1, keepdims=True) < level, -1, 1)
+    return (light - level) * towards.astype(np.float32), grids.deviation(ground - level)[..., None]
 
 
 def _with_interiors(stain: np.ndarray, nuclei: np.ndarray) -> np.ndarray:

@@ -23,8 +23,8 @@ ROUND = 0.93
 # A round hole of fewer pixels, or with more contrast, is no gap between objects.
 PINHOLE, SHALLOW = 12, 0.35
 # The height is the distance to the background times this power of the contrast.
-SEAM_POWER = 1.0
-LEAST_CONTRAST, MOST_CONTRAST = 0.05, 1.0
+SEAM_POWER = 0.5
+LEAST_CONTRAST = 0.05
 _SAMPLE_STEP = 4
 
 
@@ -75,7 +75,7 @@ class Relief:
         heights = np.ascontiguousarray(distance(inside, self.spacing, self.reach)[near])
         heights = blur(heights, np.divide(SMOOTHING, self.spacing))[inner]
         if contrast is not None:
-            heights *= np.minimum(contrast, np.float32(MOST_CONTRAST)) ** np.float32(SEAM_POWER)
+            heights *= contrast ** np.float32(SEAM_POWER)
         return Landscape(zones[box], heights, contrast)
 
     def _holes(

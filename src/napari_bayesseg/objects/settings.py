@@ -169,7 +169,9 @@ def _checked_names(name: str, value: Any) -> Any:
     items = value if several and isinstance(value, list | tuple) else [value]
     if value is None:
         return None
-    if not items or not all(isinstance(i, Integral | str) and not isinstance(i, bool) for i in items):
+    if not items or not all(
+        isinstance(i, Integral | str) and not isinstance(i, bool) for i in items
+    ):
         raise InputError(f"`{name}` is {value!r}, but it needs a name, or a number from 0.")
     plain = tuple(item if isinstance(item, str) else int(item) for item in items)
     return plain if several else plain[0]

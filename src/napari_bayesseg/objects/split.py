@@ -145,7 +145,9 @@ def _checked(values: np.ndarray) -> np.ndarray:
     values = np.ascontiguousarray(np.fmax(values, 0))
     if (top := values.max()) >= 2**31:
         if ((values > 0) & (values < top)).any():
-            raise InputError(f"The labels run up to {top}, but the limit is {2**31 - 1}. Renumber them.")
+            raise InputError(
+                f"The labels run up to {top}, but the limit is {2**31 - 1}. Renumber them."
+            )
         return values > 0
     return values
 

@@ -21,7 +21,8 @@ from . import grids
 from .settings import checked
 
 # A spot stands this many deviations above the haze's own variation.
-THRESHOLD = 4.5
+# One above the second figure is left out when that variation is measured.
+THRESHOLD, LIKELY = 5.0, 3.5
 # Its least curvature is at least this share of its greatest, which an edge's or a fibre's is not.
 ROUNDNESS = 0.25
 # The deviations in pixels that are tried, and the one that serves where none finds a spot.
@@ -33,7 +34,6 @@ SURROUND = 1.6
 HAZE_REACH, HAZE_GROUPS, GROUP_PIXELS = 3, 12, 1500
 
 _WIDTH = 2 * math.sqrt(2 * math.log(2))  # of a Gaussian at half its height, in deviations
-_MAD = 1.4826  # deviations in a median absolute deviation
 _SAMPLED_CHUNKS, _SAMPLED_PIXELS = 4, 2**17
 
 
@@ -134,14 +134,16 @@ class _Finder:
         return _Spots(in_frame(pixels), in_frame(owners))
 
     def read(self, chunk: Chunk, arrays: Arrays) -> tuple[np.ndarray, np.ndarray]:
-        """The light without hot pixels, and the objects that spots may lie in."""
+        """The light in the objects, whose edges then make no response, and the objects."""
         light = sum(map(grids.as_float32, chunk.read(arrays["pixels"])[: self.n_channels]))
         zones = np.isfinite(light).astype(np.int32)
         if "within" in arrays:
             zones *= grids.as_int32(grids.read_labels(chunk, arrays["within"]))
         if "mask" in arrays:
             zones *= grids.read_labels(chunk, arrays["mask"]) > 0
-        return despike(np.asarray(light)), zones
+        # The haze fades in an object's outermost pixels, which would leave a ridge within them.
+        inner = erode((zones > 0).astype(np.float32), (0, 1, 1)) > 0
+        return np.where(inner, despike(np.asarray(light)), np.float32(np.nan)), zones
 
     def filtered(self, light: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The light smoothed at the spots' size, and that less its surroundings."""
@@ -155,17 +157,30 @@ class _Finder:
         found = inside[response.flat[inside] >= dilate(response, (1, 1, 1)).flat[inside]]
         if not len(found):
             return found
+        found = found[_are_round(smooth, found, self.spacing)]
         reaches = np.divide(HAZE_REACH * self.sigma, self.spacing)
         haze = dilate(erode(smooth, reaches), reaches).ravel()
-        sample = inside[thin(len(inside), _SAMPLED_PIXELS)]
-        sample = sample[np.argsort(haze[sample], kind="stable")]
-        groups = np.array_split(sample, np.clip(len(sample) // GROUP_PIXELS, 1, HAZE_GROUPS))
-        levels = [haze[group[len(group) // 2]] for group in groups]
-        deviations = [_MAD * np.median(np.abs(response.flat[group])) for group in groups]
         # Rounding is all the noise that a flat or a drawn image has.
-        noise = np.maximum(np.interp(haze[found], levels, deviations), 1e-5 * smooth.flat[found])
-        found = found[response.flat[found] > self.threshold * noise]
-        return found[_are_round(smooth, found, self.spacing)]
+        strengths, least = response.flat[found], 1e-5 * smooth.flat[found]
+        noise = _haze_deviation(response, haze, inside, found)
+        # Spots and the objects' edges add to that first estimate, so the second leaves them out.
+        busy = (zones == 0).astype(np.float32)
+        busy.flat[found[strengths > LIKELY * noise]] = 1
+        quiet = np.flatnonzero(dilate(busy, reaches) == 0)
+        if len(quiet) >= GROUP_PIXELS:
+            noise = _haze_deviation(response, haze, quiet, found)
+        return found[strengths > self.threshold * np.maximum(noise, least)]
+
+
+def _haze_deviation(
+    response: np.ndarray, haze: np.ndarray, pixels: np.ndarray, peaks: np.ndarray
+) -> np.ndarray:
+    """For each peak, the deviation of the response among those `pixels` that have a like haze."""
+    sample = pixels[thin(len(pixels), _SAMPLED_PIXELS)]
+    sample = sample[np.argsort(haze[sample], kind="stable")]
+    groups = np.array_split(sample, np.clip(len(sample) // GROUP_PIXELS, 1, HAZE_GROUPS))
+    levels = [haze[group[len(group) // 2]] for group in groups]
+    return np.interp(haze[peaks], levels, [grids.deviation(response.flat[g]) for g in groups])
 
 
 def _are_round(smooth: np.ndarray, peaks: np.ndarray, spacing: Spacing) -> np.ndarray:
@@ -198,13 +213,12 @@ def _commonest_scale(grid: Source, arrays: Arrays, progress: Progress) -> float:
             peaks.append(finder.peaks(smooth, response, zones))
         # A spot votes for a scale if it is found there, and responds less at the others.
         for scale, found in enumerate(peaks):
-            votes[scale] += np.sum(np.argmax([r[found] for r in responses], 0) == scale)
+            strengths = np.array([response[found] for response in responses])
+            votes[scale] += np.sum(strengths[scale] * (strengths.argmax(0) == scale))
         if (used := used + any(map(len, peaks))) == _SAMPLED_CHUNKS:
             break
-    print(votes) if DEBUG else 0
-    return SCALES[votes.argmax()] * SHRINK if votes.any() else USUAL_SCALE
-
-DEBUG, SHRINK = False, 1
+    # The filter answers most to a spot whose deviation lies between those of its two Gaussians.
+    return SCALES[votes.argmax()] * math.sqrt(SURROUND) if votes.any() else USUAL_SCALE
 
 
 def _numbered(parts: list[_Spots]) -> tuple[np.ndarray, np.ndarray]:
@@ -222,6 +236,6 @@ def _paint(
     first, last = np.ravel_multi_index(tuple(ends), shape)
     near = slice(*np.searchsorted(pixels, [first, last + 1]))
     places = np.unravel_index(pixels[near], shape) - chunk.corner[:, None]
-    inside = ((places >= 0) & (places.T < out.shape).T).all(0)
+    inside = ((places >= 0) & (out.shape > places.T).T).all(0)
     out[*places[:, inside]] = labels[near][inside]
     return out

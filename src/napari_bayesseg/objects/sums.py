@@ -37,7 +37,11 @@ class Sums(NamedTuple):
 
 
 def sum_chunk(
-    shape: Shape, chunk: Chunk, around: np.ndarray, image: Sequence[np.ndarray], edge: np.ndarray | None
+    shape: Shape,
+    chunk: Chunk,
+    around: np.ndarray,
+    image: Sequence[np.ndarray],
+    edge: np.ndarray | None,
 ) -> Sums:
     """From the objects in a chunk's outer box, and the channels and any region's edge in its box."""
     objects = around[chunk.core]
