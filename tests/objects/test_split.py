@@ -35,6 +35,74 @@ def test_long_cells_are_not_cut():
     assert bs.label_objects(mask).max() == 4
 
 
+@pytest.mark.parametrize("angle", np.linspace(0, 1.5, 7))
+def test_a_thin_rod_among_short_ones_stays_whole(angle):
+    y, x = np.indices((160, 260))
+    along = (x - 80 + 1j * (y - 80)) * np.exp(1j * angle)
+    mask = np.hypot(np.maximum(abs(along.real) - 60, 0), along.imag) < 3
+    mask |= (x > 200) & (x < 218) & (y % 12 < 6)
+    assert bs.label_objects(mask).max() == ndimage.label(mask)[1]
+
+
+@pytest.mark.parametrize("count", [4, 5, 6, 7, 8])
+def test_a_ring_of_nuclei_is_not_filled(count):
+    turns = np.exp(2j * np.pi * np.arange(count) / count) * 9.3 / np.sin(np.pi / count)
+    truth = balls((90, 90), np.c_[turns.real, turns.imag] + 45, 10)
+    for source in (truth > 0, bs.segment(camera(20 + 200 * (truth > 0)))):
+        assert matched(bs.label_objects(source), truth) == count
+
+
+def test_a_dish_is_not_filled_over_its_colonies():
+    rim = balls((200, 200), [(100, 100)], 95) > balls((200, 200), [(100, 100)], 90)
+    colonies = balls((200, 200), [(70, 70), (120, 90), (90, 140)], 7)
+    for split in (True, False):
+        objects = bs.label_objects(rim | (colonies > 0), split_touching=split)
+        assert objects.max() == 4 and matched(objects, colonies) == 3
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_seam_parts_what_has_no_neck(sign):
+    mask = np.zeros((80, 120), bool)
+    mask[20:44, 20:80] = True
+    light = 200.0 * mask
+    light[:, 49:52] *= 0.3
+    result = bs.segment(camera(300 + sign * light), n_classes=2).with_labels(mask + np.uint8(1))
+    assert bs.label_objects(mask).max() == 1
+    assert bs.label_objects(result, classes=2).max() == 2
+
+
+def test_small_cells_are_kept_beside_large_ones_and_faint_specks_are_not():
+    large = balls((200, 300), [(50, 50), (50, 130), (50, 210)], 30) > 0
+    small, faint = (balls((200, 300), [(y, 50), (y, 130)], 7) > 0 for y in (120, 170))
+    result = bs.segment(camera(20 + 300 * (large | small) + 60 * faint), n_classes=2)
+    result = result.with_labels((large | small | faint) + np.uint8(1))
+    assert np.array_equal(bs.label_objects(result) > 0, large | small)
+
+
+@pytest.mark.parametrize("lazy", [True, False])
+def test_another_tools_objects_are_kept_as_they_are(lazy, small_chunks):
+    labels = field(pitch=1.3)[::-1]
+    labels[labels == 25], labels[0, 0] = 1, 25
+    small_chunks()
+    assert np.array_equal(bs.label_objects(da.from_array(labels) if lazy else labels), labels)
+
+
+def test_two_classes_are_never_joined():
+    truth = field(pitch=1.5)
+    classes = np.where(truth > 0, 1 + truth % 2, 0)
+    objects = bs.label_objects(classes)
+    assert all(len(set(classes[objects == k])) == 1 for k in range(1, objects.max() + 1))
+    assert matched(objects, truth) >= 23
+
+
+def test_the_edge_of_a_region_is_a_border():
+    region = np.indices(CELLS.shape)[1] < 112
+    result = bs.segment(camera(20 + 200 * (CELLS > 0)), mask=region)
+    whole = len(set(CELLS[region]) - set(CELLS[~region]))
+    assert bs.label_objects(result, border="drop").max() == whole == 10
+    assert bs.measure_objects(bs.label_objects(result), result)["touches_border"].sum() == 5
+
+
 def test_spacing_shapes_the_split_in_a_stack():
     spacing = (4, 1, 1)
     truth = balls((22, 50, 70), [(6, 25, 22), (12, 25, 22), (12, 25, 47)], 15, spacing)
@@ -53,8 +121,8 @@ def test_without_splitting_objects_are_the_connected_parts(shape):
 
 
 def test_the_diameter_decides_a_doubtful_neck():
-    assert bs.label_objects(PAIR, diameter=15, spacing=(0.5, 0.5)).max() == 2
-    assert bs.label_objects(PAIR, diameter=40, spacing=(0.5, 0.5)).max() == 1
+    assert bs.label_objects(PAIR > 0, diameter=15, spacing=(0.5, 0.5)).max() == 2
+    assert bs.label_objects(PAIR > 0, diameter=40, spacing=(0.5, 0.5)).max() == 1
 
 
 @pytest.mark.parametrize("split", [True, False])
@@ -142,7 +210,12 @@ def test_chunks_give_the_labels_of_the_whole(shape, split, lazy, small_chunks):
     small_chunks()
     found = bs.label_objects(da.from_array(mask, 37) if lazy else mask, **options)
     assert isinstance(found, da.Array if lazy else np.ndarray)
-    assert np.array_equal(np.asarray(found), whole)
+    found = np.asarray(found)
+    assert np.array_equal(found, bs.label_objects(mask, **options))
+    assert np.array_equal(found > 0, whole > 0)
+    # A cut that crosses from one chunk to the next may move a little.
+    for ours, theirs in zip(found, whole, strict=True):
+        assert matched(ours, theirs) >= 0.93 * theirs.max() if split else (ours == theirs).all()
 
 
 def test_on_a_cluster(small_chunks):

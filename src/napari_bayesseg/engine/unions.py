@@ -47,7 +47,7 @@ def join_runs(
 
 @inline
 def _ellipse(moments: np.ndarray, one: int | np.intp, two: int | np.intp, deep: bool) -> float:
-    """In proportion to the size of the ellipse or ellipsoid with the moments of two sets together."""
+    """In proportion to the size of the ellipse or ellipsoid with two sets' joint moments."""
     a, b = moments[one], moments[two]
     n = a[0] + b[0] + 1e-30
     z, y, x = (a[1] + b[1]) / n, (a[2] + b[2]) / n, (a[3] + b[3]) / n

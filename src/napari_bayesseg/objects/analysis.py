@@ -112,7 +112,7 @@ def analyse_objects(
 
     objects, cells, spots = source, None, None
     if not numbered:
-        keywords = {"classes": classes, "axes": label_axes, "spacing": sizes}
+        keywords: dict[str, Any] = {"classes": classes, "axes": label_axes, "spacing": sizes}
         objects = stored("objects", label_objects, source, **keywords, **options.for_labelling())
     if options.grows_cells:
         seeds = Image(grid_of(objects, None, label_axes, sizes).image.data, label_axes, sizes)

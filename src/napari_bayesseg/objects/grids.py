@@ -82,7 +82,7 @@ def as_int32(labels: np.ndarray) -> np.ndarray:
 
 
 def as_float32(channel: np.ndarray) -> np.ndarray:
-    """Pixels from 0 at the lowest, so that none is rounded away, with NaN for any that is missing."""
+    """Pixels less the lowest, so that none is rounded away, and NaN where one is missing."""
     data = np.asarray(channel)
     valid = np.isfinite(data) & ~np.ma.getmaskarray(channel)
     values = data.astype(np.result_type(data.dtype, np.float32))

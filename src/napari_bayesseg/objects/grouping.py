@@ -78,7 +78,7 @@ def number_objects(
     border: str,
     order: np.ndarray,
 ) -> np.ndarray:
-    """Each basin's label: from 1 by the least `order` among an object's basins, and 0 if dropped."""
+    """Each basin's label: from 1 by the least `order` in its object, and 0 if dropped."""
     pixels = np.bincount(group, graph.pixels, len(group))
     kept = (pixels > 0) & (sizes[0] <= pixels) & (pixels <= sizes[1]) & np.logical_not(dropped)
     kept[0] = kept[group[graph.borders & _BORDER_FLAGS[border] > 0]] = False

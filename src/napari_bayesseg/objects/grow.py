@@ -137,7 +137,7 @@ class _Growth:
 
 
 def _above_background(light: np.ndarray, stain: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each channel's way from the background's level towards the stain's, and its deviation there."""
+    """Each channel's way from the background's level to the stain's, and its deviation there."""
     if stain.all():
         return light, np.zeros((len(light), 1, 1, 1))
     ground = light[:, ~stain][:, None, None]

@@ -61,7 +61,7 @@ class Relief:
         mask, near = values > 0, grow(box, self.blur_margin, values.shape)
         scale = None if image is None else _ContrastScale.of(image, mask)
         holes, kinds = self._holes(mask, image, scale)
-        zones = values.astype(np.int8 if values.dtype == bool else np.int32)
+        zones: np.ndarray = values.astype(np.int8 if values.dtype == bool else np.int32)
         # The pixel before a run of a hole is on its wall.
         walls = zones.ravel()[holes.row * mask.shape[2] + holes.start - 1]
         zones.ravel()[holes.pixels()] = np.repeat(np.where(kinds, kinds, walls), holes.lengths)
@@ -91,7 +91,8 @@ class Relief:
         pixels = np.bincount(hole, holes.lengths)
         now = pixels < PINHOLE
         if image is not None and scale is not None and len(hole):
-            levels = scale(image[:, *np.unravel_index(holes.pixels(), mask.shape)])
+            z, y, x = np.unravel_index(holes.pixels(), mask.shape)
+            levels = scale(image[:, z, y, x])
             now |= np.bincount(np.repeat(hole, holes.lengths), levels) > SHALLOW * pixels
         kinds = np.where(_is_round(holes, hole), np.where(now, 0, ROUND_HOLE), HOLE)
         return holes, kinds[hole]

@@ -23,8 +23,9 @@ from .settings import checked
 # A spot stands this many deviations above the haze's own variation.
 # One above the second figure is left out when that variation is measured.
 THRESHOLD, LIKELY = 5.0, 3.5
-# Its least curvature is at least this share of its greatest, which an edge's or a fibre's is not.
-ROUNDNESS = 0.25
+# Two deviations away in any direction, its light has fallen by this many times the filter's
+# response. That of a perfect spot falls by 1.4, and that along an edge or a fibre not at all.
+LEAST_FALL = 0.7
 # The deviations in pixels that are tried, and the one that serves where none finds a spot.
 SCALES, USUAL_SCALE = (1.0, 1.4, 2.0, 2.8, 4.0), 1.4
 # The filter is the difference of two Gaussians, of which the second is this much wider.
@@ -34,7 +35,7 @@ SURROUND = 1.6
 HAZE_REACH, HAZE_GROUPS, GROUP_PIXELS = 3, 12, 1500
 
 _WIDTH = 2 * math.sqrt(2 * math.log(2))  # of a Gaussian at half its height, in deviations
-_SAMPLED_CHUNKS, _SAMPLED_PIXELS = 4, 2**17
+_SAMPLED_CHUNKS, _SAMPLED_PIXELS, _LINES = 4, 2**17, 8
 
 
 def find_spots(
@@ -93,7 +94,7 @@ def find_spots(
 
 
 class _Spots(NamedTuple):
-    """The pixels of the spots that peak in a chunk, and each one's peak, as indices in the frame."""
+    """The pixels of the spots that peak in a chunk, and each one's peak: indices in the frame."""
 
     pixels: np.ndarray
     owners: np.ndarray
@@ -157,7 +158,8 @@ class _Finder:
         found = inside[response.flat[inside] >= dilate(response, (1, 1, 1)).flat[inside]]
         if not len(found):
             return found
-        found = found[_are_round(smooth, found, self.spacing)]
+        falls = _least_fall(smooth, found, np.divide(2 * self.sigma, self.spacing[1:]))
+        found = found[falls > LEAST_FALL * response.flat[found]]
         reaches = np.divide(HAZE_REACH * self.sigma, self.spacing)
         haze = dilate(erode(smooth, reaches), reaches).ravel()
         # Rounding is all the noise that a flat or a drawn image has.
@@ -183,19 +185,20 @@ def _haze_deviation(
     return np.interp(haze[peaks], levels, [grids.deviation(response.flat[g]) for g in groups])
 
 
-def _are_round(smooth: np.ndarray, peaks: np.ndarray, spacing: Spacing) -> np.ndarray:
-    """Whether the light falls in every direction within the plane. Optics lengthen spots in z."""
+def _least_fall(smooth: np.ndarray, peaks: np.ndarray, radii: np.ndarray) -> np.ndarray:
+    """How far the light falls on both sides of each peak, along the line where that is least.
+
+    Only lines within the plane are tried, since optics lengthen a spot in z.
+    """
     z, y, x = np.unravel_index(peaks, smooth.shape)
     _, height, width = smooth.shape
 
     def at(down: int, right: int) -> np.ndarray:
         return smooth[z, (y + down).clip(0, height - 1), (x + right).clip(0, width - 1)]
 
-    yy = (2 * at(0, 0) - at(1, 0) - at(-1, 0)) / spacing[1] ** 2
-    xx = (2 * at(0, 0) - at(0, 1) - at(0, -1)) / spacing[2] ** 2
-    yx = (at(1, 1) + at(-1, -1) - at(1, -1) - at(-1, 1)) / (4 * spacing[1] * spacing[2])
-    mean, spread = (yy + xx) / 2, np.hypot((yy - xx) / 2, yx)
-    return mean - spread > ROUNDNESS * (mean + spread)
+    angles = np.arange(_LINES) * math.pi / _LINES
+    steps = np.round(np.c_[np.sin(angles), np.cos(angles)] * radii.clip(1)).astype(int)
+    return at(0, 0) - np.max([at(*step) + at(*-step) for step in steps], 0) / 2
 
 
 def _commonest_scale(grid: Source, arrays: Arrays, progress: Progress) -> float:

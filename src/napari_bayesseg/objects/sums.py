@@ -43,7 +43,7 @@ def sum_chunk(
     image: Sequence[np.ndarray],
     edge: np.ndarray | None,
 ) -> Sums:
-    """From the objects in a chunk's outer box, and the channels and any region's edge in its box."""
+    """From the objects in a chunk's outer box, and the channels and any edge in its box."""
     objects = around[chunk.core]
     runs = Runs.of(objects)
     labels = whole_numbers(runs.values(objects))

@@ -168,7 +168,8 @@ def _tiles(predictor: Predictor, box: Box) -> list[Box]:
 def _fill(output: Output, predictor: Predictor, box: Box) -> np.ndarray:
     out = np.empty((*output.layers, *extent(box)), output.dtype)
     for tile in _tiles(predictor, box):
-        out[..., *within(tile, box)] = output.make(predictor, tile)
+        z, y, x = within(tile, box)
+        out[..., z, y, x] = output.make(predictor, tile)
     return out
 
 
