@@ -21,6 +21,8 @@ def test_distance_matches_scipy(shape, spacing, size, limit):
     mask.flat[7] = False
     expected = np.minimum(ndimage.distance_transform_edt(mask, spacing), limit)
     np.testing.assert_allclose(distance(mask, spacing, limit), expected, rtol=1e-4)
+    box = tuple(slice(n // 3, n - n // 4) for n in shape)
+    np.testing.assert_allclose(distance(mask, spacing, limit, box), expected[box], rtol=1e-4)
 
 
 def test_basins_and_passes_match_a_slow_climb():

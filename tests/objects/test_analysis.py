@@ -152,7 +152,9 @@ def test_a_series_in_chunks_with_an_empty_frame(lazy, small_chunks):
     small_chunks()
     hold = da.from_array if lazy else np.asarray
     series = bs.Image(hold(np.stack([still.data] * 3)), "TCYX", channel_names=still.channel_names)
-    found = bs.analyse_objects(hold(np.stack([NUCLEI > 0, NUCLEI < 0, NUCLEI > 0])), series, **CHAIN)
+    found = bs.analyse_objects(
+        hold(np.stack([NUCLEI > 0, NUCLEI < 0, NUCLEI > 0])), series, **CHAIN
+    )
     assert found.table["frame"].tolist() == [0] * 5 + [2] * 5
     assert found.table["n_children"].tolist() == whole.table["n_children"].tolist() * 2
     assert isinstance(found.cells, da.Array) == isinstance(found.spots, da.Array) == lazy

@@ -108,6 +108,9 @@ class OutputFolder:
         for name, record in others.items():
             job = names.get(name.casefold())
             redone = record.source in sources or (job and record.source == str(job.path))
+            # A field that has lost its first channel's file now goes by another of its files.
+            if job and job.channel_files and job.error and not Path(record.source).exists():
+                redone = True
             if redone or record.failed or record.run != self.checksum or self._is_input(record):
                 stale.append(name)
             elif job is not None:

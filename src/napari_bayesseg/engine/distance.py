@@ -4,15 +4,33 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from .grid import Box
 from .jit import kernel
 from .threads import in_bands
 
+_SLAB_PIXELS = 2**21
 
-def distance(mask: np.ndarray, spacing: Sequence[float], limit: float) -> np.ndarray:
+
+def distance(
+    mask: np.ndarray, spacing: Sequence[float], limit: float, box: Box | None = None
+) -> np.ndarray:
     """float32 distance, up to `limit`, from each pixel of a (z, y, x) mask to one that is off.
 
-    What lies beyond the border is unknown, and is not taken for background.
+    What lies beyond the border is unknown, and is not taken for background. With a `box`, only
+    that part is returned, and the rest is never held whole.
     """
+    planes, rows, columns = box or (slice(None),) * 3
+    out = np.empty((len(mask), *mask[0, rows, columns].shape), np.float32)
+    step = max(1, _SLAB_PIXELS // mask[0].size)
+    for start in range(0, len(mask), step):
+        slab = slice(start, start + step)
+        out[slab] = _squares_in_planes(mask[slab], spacing, limit)[:, rows, columns]
+    if len(mask) > 1:
+        _spread(out.reshape(1, len(mask), -1), spacing[0])
+    return np.sqrt(out[planes], out=out if len(mask) == 1 else None)
+
+
+def _squares_in_planes(mask: np.ndarray, spacing: Sequence[float], limit: float) -> np.ndarray:
     depth, height, width = mask.shape
     out = np.multiply(mask, np.float32(limit), order="C")
     _along_columns(out, np.float32(spacing[1]))
@@ -20,13 +38,8 @@ def distance(mask: np.ndarray, spacing: Sequence[float], limit: float) -> np.nda
     def along_rows(start: int, stop: int) -> None:
         rows = out.reshape(-1, width, 1)[start:stop]
         _spread(np.square(rows, out=rows), spacing[2])
-        if depth == 1:
-            np.sqrt(rows, out=rows)
 
     in_bands(along_rows, depth * height, out.size)
-    if depth > 1:
-        _spread(out.reshape(1, depth, height * width), spacing[0])
-        np.sqrt(out, out=out)
     return out
 
 

@@ -22,7 +22,8 @@ SMOOTHING, IMAGE_SMOOTHING = 1.0, 1.5
 ROUND = 0.93
 # A round hole of fewer pixels, or with more contrast, is no gap between objects.
 PINHOLE, SHALLOW = 12, 0.35
-# The height is the distance to the background times this power of the contrast.
+# The height is the distance to the background times this power of the contrast, which is never
+# taken as less than the second figure.
 SEAM_POWER = 0.5
 LEAST_CONTRAST = 0.05
 _SAMPLE_STEP = 4
@@ -72,11 +73,13 @@ class Relief:
         if not self.settings.split_touching:
             return Landscape(zones[box], np.ones(zones[box].shape, np.float32), contrast)
         inside = zones > 0 if values.dtype == bool else _interiors(zones)
-        heights = np.ascontiguousarray(distance(inside, self.spacing, self.reach)[near])
+        zones = zones[box].copy()
+        del mask
+        heights = distance(inside, self.spacing, self.reach, near)
         heights = blur(heights, np.divide(SMOOTHING, self.spacing))[inner]
         if contrast is not None:
             heights *= contrast ** np.float32(SEAM_POWER)
-        return Landscape(zones[box], heights, contrast)
+        return Landscape(zones, heights, contrast)
 
     def _holes(
         self, mask: np.ndarray, image: np.ndarray | None, scale: "_ContrastScale | None"

@@ -25,7 +25,7 @@ from .settings import checked
 THRESHOLD, LIKELY = 5.0, 3.5
 # Two deviations away in any direction, its light has fallen by this many times the filter's
 # response. That of a perfect spot falls by 1.4, and that along an edge or a fibre not at all.
-LEAST_FALL = 0.7
+LEAST_FALL = 0.65
 # The deviations in pixels that are tried, and the one that serves where none finds a spot.
 SCALES, USUAL_SCALE = (1.0, 1.4, 2.0, 2.8, 4.0), 1.4
 # The filter is the difference of two Gaussians, of which the second is this much wider.
