@@ -26,7 +26,7 @@ class MergeRule(NamedTuple):
 
     The evidence is the pass's depth as a share of the lower summit, less `slack`, plus `shape`
     times the log of how much larger their joint ellipse is than their own two. That term is at
-    most twice the first, or any ripple would cut a curved fibre. The evidence must exceed
+    most the first, or any ripple would cut a curved fibre. The evidence must exceed
     `depth` where the two together have `typical` pixels. That falls by `slope` for each doubling,
     down to `least`. A basin under `fragment` times the typical size always merges.
     """

@@ -82,7 +82,7 @@ def merge_over_passes(
             gain = np.log(_ellipse(moments, one, two, deep) / apart)
             needed = max(depth - slope * np.log2((sizes[0] + sizes[1] + 1) / typical), least)
             dip = 1 - (levels[k] + slack) / lower
-            if dip + min(shape * gain, 2 * dip) > needed:
+            if dip + min(shape * gain, dip) > needed:
                 continue
         one, two = (one, two) if one < two else (two, one)
         group[two], summits[one] = one, max(summits[one], summits[two])

@@ -9,7 +9,7 @@ from .graph import ENDS, SIDES, Graph
 from .relief import ROUND_HOLE
 
 # The fields of the `MergeRule`, and the depth that is used while the typical size is not known.
-DEPTH, DEPTH_SLOPE, LEAST_DEPTH, SHAPE_WEIGHT = 0.25, 0.2, 0.12, 2.7
+DEPTH, DEPTH_SLOPE, LEAST_DEPTH, SHAPE_WEIGHT = 0.22, 0.2, 0.12, 2.7
 FIRST_DEPTH = 0.2
 # The depth in pixels of a neck that the pixel grid alone can make.
 NECK_SLACK = 0.3

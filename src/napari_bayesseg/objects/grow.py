@@ -24,15 +24,15 @@ from .settings import checked
 # The deviation in pixels of the smoothing under the stain's slopes.
 SMOOTHING = 1.0
 # A step costs its length times 1 plus this power of the change, in units of the cells' median.
-# The change is the slope and the curvature, which has this weight, of the log of the light.
-CHANGE_POWER, CURVATURE_WEIGHT = 6, 1.5
+# The change is the slope of the log of the light and, with this weight, its curvature in a valley.
+CHANGE_POWER, CURVATURE_WEIGHT = 6, 2.5
 # A pixel within this many deviations of the background's level is surely background.
 BACKGROUND_SPREAD = 3
 # The log is taken after adding this share of the cells' brightness, which keeps noise in bounds.
-LOG_OFFSET = 0.5
+LOG_OFFSET = 0.25
 # An unstained patch is the inside of a cell if nuclei fill this share of it, as under a membrane
 # stain.
-INTERIOR_SHARE = 0.04
+INTERIOR_SHARE = 0.08
 
 
 def grow_objects(
@@ -131,7 +131,7 @@ class _Growth:
                     slope = np.gradient(channel, size, axis=axis)
                     squares += slope**2
                     curvature += np.gradient(slope, size, axis=axis)
-            squares += (CURVATURE_WEIGHT * curvature) ** 2
+            squares += (CURVATURE_WEIGHT * curvature.clip(0)) ** 2
         usual = np.median(squares[stain]) or squares[stain].mean() or 1
         return 1 + np.minimum(squares / usual, 1e3) ** np.float32(CHANGE_POWER / 2)
 
