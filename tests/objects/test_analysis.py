@@ -12,7 +12,7 @@ import napari_bayesseg as bs
 
 CENTRES = np.array([(35, 35), (35, 75), (75, 35), (75, 75), (55, 140)])
 CELLS = balls((110, 180), CENTRES, 26)
-NUCLEI = balls(CELLS.shape, CENTRES + (4, -5), 11)
+NUCLEI = balls(CELLS.shape, np.add(CENTRES, (4, -5)), 11)
 N_SPOTS = [0, 1, 2, 3, 2]
 
 
@@ -22,7 +22,7 @@ def agreement(found, truth):
 
 def foci(seed=0):
     points = np.zeros(CELLS.shape)
-    for centre, count in zip(CENTRES + (4, -5), N_SPOTS, strict=True):
+    for centre, count in zip(np.add(CENTRES, (4, -5)), N_SPOTS, strict=True):
         for step in [(-5, 0), (3, 5), (3, -5)][:count]:
             points[*centre + step] = 4000
     return camera(np.array([20, 60, 400, 150, 90, 250])[NUCLEI] + points, 1.4, seed)

@@ -109,10 +109,12 @@ class _Growth:
         sigmas = np.divide(SMOOTHING, self.spacing)
         light = np.array([blur(grids.as_float32(c), sigmas, fill=True) for c in image])
         light, noise = _above_background(np.nan_to_num(light), stain)
-        costs = self._costs(light, stain)
         # A cell that is much dimmer than the rest is missing from their class, but has an edge.
         sides = np.where(stain, 1, -(light <= BACKGROUND_SPREAD * noise).all(0).astype(np.int32))
-        free &= spread_seeds(sides, costs, free, self.spacing) > 0
+        # Its outline is where the light itself is steepest: the log would move it outwards.
+        free &= spread_seeds(sides, self._costs(light, stain, 0), free, self.spacing) > 0
+        offset = LOG_OFFSET * np.abs(light[:, stain]).mean() or np.float32(1)
+        costs = self._costs(np.log(light.clip(0) + offset), stain, CURVATURE_WEIGHT)
         return spread_seeds(seeds, costs, free, self.spacing)[chunk.core]
 
     def _nearest(self, seeds: np.ndarray) -> np.ndarray:
@@ -120,18 +122,17 @@ class _Growth:
         lengths, places = ndimage.distance_transform_edt(seeds == 0, self.spacing, True, True)
         return np.where(lengths <= (self.limit or 0) * (1 + 1e-6), seeds[*places], 0)
 
-    def _costs(self, light: np.ndarray, stain: np.ndarray) -> np.ndarray:
+    def _costs(self, light: np.ndarray, stain: np.ndarray, valleys: float) -> np.ndarray:
         """High where the stain changes, whether at a dark seam, a bright membrane or a step."""
         squares = np.zeros(stain.shape, np.float32)
-        offset = LOG_OFFSET * np.abs(light[:, stain]).mean() or np.float32(1)
-        for channel in np.log(light.clip(0) + offset):
+        for channel in light:
             curvature = np.zeros_like(squares)
             for axis, size in enumerate(self.spacing):
                 if stain.shape[axis] > 1:
                     slope = np.gradient(channel, size, axis=axis)
                     squares += slope**2
                     curvature += np.gradient(slope, size, axis=axis)
-            squares += (CURVATURE_WEIGHT * curvature.clip(0)) ** 2
+            squares += (valleys * curvature.clip(0)) ** 2
         usual = np.median(squares[stain]) or squares[stain].mean() or 1
         return 1 + np.minimum(squares / usual, 1e3) ** np.float32(CHANGE_POWER / 2)
 
