@@ -24,7 +24,7 @@ from .settings import checked
 # The deviation in pixels of the smoothing under the stain's slopes.
 SMOOTHING = 1.0
 # A step costs its length times 1 plus this power of the change, in units of the cells' median.
-# The change is the slope of the log of the light and, with this weight, its curvature in a valley.
+# The change is the slope of the log of the light and, with this weight, its curvature.
 CHANGE_POWER, CURVATURE_WEIGHT = 6, 2.5
 # A pixel within this many deviations of the background's level is surely background.
 BACKGROUND_SPREAD = 3
@@ -101,7 +101,10 @@ class _Growth:
             return seeds[chunk.core]
         if "stain" not in arrays:
             return self._nearest(seeds)[chunk.core]
-        stain = _with_interiors(grids.read_labels(chunk, arrays["stain"]), seeds > 0)
+        stain = grids.read_labels(chunk, arrays["stain"])
+        # Where nuclei lie off the stain it may be a membrane, whose crest must not be a free path.
+        crests = -1 if stain[seeds > 0].mean() < 0.5 else 0
+        stain = _with_interiors(stain, seeds > 0)
         free = np.ones_like(stain) if self.limit is None else self._nearest(seeds) > 0
         if "mask" in arrays:
             free &= grids.read_labels(chunk, arrays["mask"]) > 0
@@ -112,9 +115,9 @@ class _Growth:
         # A cell that is much dimmer than the rest is missing from their class, but has an edge.
         sides = np.where(stain, 1, -(light <= BACKGROUND_SPREAD * noise).all(0).astype(np.int32))
         # Its outline is where the light itself is steepest: the log would move it outwards.
-        free &= spread_seeds(sides, self._costs(light, stain, 0), free, self.spacing) > 0
+        free &= spread_seeds(sides, self._costs(light, stain, (0, 0)), free, self.spacing) > 0
         offset = LOG_OFFSET * np.abs(light[:, stain]).mean() or np.float32(1)
-        costs = self._costs(np.log(light.clip(0) + offset), stain, CURVATURE_WEIGHT)
+        costs = self._costs(np.log(light.clip(0) + offset), stain, (1, crests))
         return spread_seeds(seeds, costs, free, self.spacing)[chunk.core]
 
     def _nearest(self, seeds: np.ndarray) -> np.ndarray:
@@ -122,8 +125,11 @@ class _Growth:
         lengths, places = ndimage.distance_transform_edt(seeds == 0, self.spacing, True, True)
         return np.where(lengths <= (self.limit or 0) * (1 + 1e-6), seeds[*places], 0)
 
-    def _costs(self, light: np.ndarray, stain: np.ndarray, valleys: float) -> np.ndarray:
-        """High where the stain changes, whether at a dark seam, a bright membrane or a step."""
+    def _costs(self, light: np.ndarray, stain: np.ndarray, signs: tuple[int, int]) -> np.ndarray:
+        """High where the stain changes, whether at a dark seam, a bright membrane or a step.
+
+        `signs` says which curvature counts: 1 for valleys, -1 for crests, and 0 for neither.
+        """
         squares = np.zeros(stain.shape, np.float32)
         for channel in light:
             curvature = np.zeros_like(squares)
@@ -132,7 +138,7 @@ class _Growth:
                     slope = np.gradient(channel, size, axis=axis)
                     squares += slope**2
                     curvature += np.gradient(slope, size, axis=axis)
-            squares += (valleys * curvature.clip(0)) ** 2
+            squares += (CURVATURE_WEIGHT * np.maximum(*(s * curvature for s in signs))) ** 2
         usual = np.median(squares[stain]) or squares[stain].mean() or 1
         return 1 + np.minimum(squares / usual, 1e3) ** np.float32(CHANGE_POWER / 2)
 
