@@ -56,6 +56,11 @@ def sharpen(
     _sharpen(*rows, slope.reshape(-1), f32(width), f32(least_slope))
 
 
+def fade(planes: np.ndarray, smooth: np.ndarray, top: np.ndarray, share: float) -> None:
+    """Take pixels to 0, in place, where `smooth` is under a `share` of the `top` nearby."""
+    _fade(planes.reshape(len(planes), -1), smooth.reshape(-1), top.reshape(-1), f32(share))
+
+
 @inline
 def _step(neighbour: np.float32, centre: np.float32) -> np.float32:
     step = neighbour - centre
@@ -166,3 +171,13 @@ def _sharpen(
                 side = rise if side > rise else side
                 move = work[x] * (bottom[x] + (side if side > 0 else f32(0)) - values[x])
                 values[x] += move if work[x] > 0 else f32(0)
+
+
+@kernel
+def _fade(planes: np.ndarray, smooth: np.ndarray, top: np.ndarray, share: np.float32) -> None:
+    for c in range(len(planes)):
+        values = planes[c]
+        for x in range(len(values)):
+            level = share * top[x] if top[x] > 0 else f32(0)
+            kept = (smooth[x] - level) / (f32(RAMP) * level + f32(1e-12)) + f32(0.5)
+            values[x] *= f32(0) if kept < 0 else kept if kept < 1 else f32(1)

@@ -2,6 +2,9 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,11 +26,13 @@ from .base import Features, Fit, Method
 from .descent import block_sizes
 from .hmrf import Refinement
 from .mixture import Mixture
-from .sample import Sample, stack
+from .sample import Sample, Window, stack
 
 PLACES = 3000  # from near the commonest level, and as many from far, so that rare classes show
 STRAY_LIGHT = 0.33  # of the distance to the nearest class: the least deviation of a class
 POOLING = 0.5
+DIMMER = 0.6
+CLEAR = 1.0  # nats a place below one class: brightness has a valley, beyond mere coherence
 CAP = 7.0  # nats: less than four neighbours at the usual beta
 STEPS = 2
 _LONE = 0.01  # of a drawing's pixels, at the most, differ from all of their neighbours
@@ -43,9 +48,7 @@ class Auto(Method):
         """The classes of the lowest H_s, or of the count that is asked for."""
         most = max(settings.max_classes, sample.counts(settings)[-1])
         progress(0, "Choosing features")
-        features, windows, seen, index = _observe(sample, settings)
-        progress(0.4, "Counting classes")
-        rows, start = counting.score_counts(seen, most)
+        features, windows, seen, index, rows, start = _count(sample, settings, most, progress)
         scores = {count: rows[count].score for count in sorted(rows)}
         count = min(scores, key=scores.__getitem__)
         if settings.n_classes:
@@ -53,6 +56,10 @@ class Auto(Method):
         parts = counting.class_gaussians(seen, rows[count].labels, start)
         classes = rows[count].labels[np.unique(parts, return_index=True)[1]].astype(int)
 
+        if count == 2 and isinstance(features, intensity.IntensityFeatures) and features.width:
+            features = _on_a_ground(features, seen, rows[count].labels)
+            again = thread_map(partial(_transformed, features, sample.spacing), sample.windows)
+            windows = [w._replace(planes=planes) for w, planes in zip(windows, again, strict=True)]
         planes = stack([window.planes for window in windows])
         values = np.hstack([_at(w.planes, at) for w, at in zip(windows, index, strict=True)])
         members = np.equal.outer(range(len(classes)), parts) * seen.weights
@@ -98,34 +105,64 @@ class Auto(Method):
         return block_sizes(settings.block_size)
 
 
-def _observe(
-    sample: Sample, settings: Settings
-) -> tuple[Features, list[Places], counting.Observations, list[np.ndarray]]:
-    """The features, the sample in their terms, some of its places, and where those lie."""
+class _Count(NamedTuple):
+    """Features, the sample in their terms, some of its places and where those lie, and H_s."""
+
+    features: Features
+    windows: list[Places]
+    seen: counting.Observations
+    index_of_places: list[np.ndarray]
+    rows: dict[int, counting.Row]
+    start: np.ndarray
+
+
+def _count(sample: Sample, settings: Settings, most: int, progress: Progress) -> _Count:
+    """Score each count on the features that tell the regions apart."""
     planes, spacing = [window.planes for window in sample.windows], sample.spacing
     shares = [window.weight for window in sample.windows]
-    features: Features | None = None
-    floor, coherence, extent = sample.floor * 1e-3, math.log(2), 1.0
+
+    def scored(
+        features: Features, floor: np.ndarray | None, coherence: float, area: float
+    ) -> _Count:
+        progress(0.3, "Counting classes")
+        windows = list(thread_map(lambda part: features.places(part, spacing), planes))
+        index, weights = _spread(windows, shares)
+        values = np.hstack([_at(w.smooth, at) for w, at in zip(windows, index, strict=True)])
+        if floor is None:
+            floor = texture.class_floor(windows, 3 * math.sqrt(area), features.step)
+        seen = counting.Observations(values, weights * features.step**2 / area, floor, coherence)
+        return _Count(features, windows, seen, index, *counting.score_counts(seen, most))
+
     if _is_drawing(sample):
-        features = RawFeatures()
-    elif settings.features != "intensity":
-        features = texture.fit(planes, sample.origin, spacing, settings.features == "texture")
-    if features is None:
+        return scored(RawFeatures(), sample.floor * 1e-3, math.inf, 1)
+    grain, cancels = None, settings.features == "texture"
+    if settings.features != "intensity":
+        grain, cancels = texture.fit(planes, sample.origin, spacing, cancels)
+    if grain is None or not cancels:
         features, floor, contrast = intensity.fit(
             planes, shares, sample.origin, sample.rising, spacing
         )
-        coherence, extent = contrast.coherence, (2 * features.sigma) ** 2
-    chosen = features
-    windows = list(thread_map(lambda part: chosen.places(part, spacing), planes))
-    if isinstance(features, texture.TextureFeatures):
-        floor, extent = (
-            texture.class_floor(features, windows),
-            (features.window / features.step) ** 2,
-        )
-    index, weights = _spread(windows, shares)
-    values = np.hstack([_at(window.smooth, at) for window, at in zip(windows, index, strict=True)])
-    seen = counting.Observations(values, weights / extent, floor, coherence)
-    return features, windows, seen, index
+        found = scored(features, floor, contrast.coherence, (2 * features.sigma) ** 2)
+        saved = found.rows[1].score - min(row.score for row in found.rows.values())
+        if grain is None or saved > CLEAR * found.seen.weights.sum():
+            return found
+    return scored(grain, None, math.inf, grain.window**2)
+
+
+def _on_a_ground(
+    features: intensity.IntensityFeatures, seen: counting.Observations, labels: np.ndarray
+) -> intensity.IntensityFeatures:
+    """The features, told the direction of the one of two classes that is further from the origin."""
+    means = [np.average(seen.values[:, labels == k], 1, seen.weights[labels == k]) for k in (0, 1)]
+    near, far = sorted(means, key=lambda mean: mean @ mean)
+    direction = tuple(((far - near) / np.linalg.norm(far - near)).tolist())
+    # With the glare gone, dimmer objects can be told from the ground.
+    knee = min(features.knee, max(DIMMER * features.knee, intensity.KNEE_NOISES))
+    return replace(features, objects=direction, knee=knee)
+
+
+def _transformed(features: Features, spacing: Spacing, window: Window) -> np.ndarray:
+    return features.transform(window.planes.copy(), spacing)
 
 
 def _is_drawing(sample: Sample) -> bool:

@@ -23,7 +23,7 @@ from ..engine.gaussians import Gaussians
 from ..engine.grid import Box, Shape
 from ..engine.moments import block_moments, class_moments, n_moments
 from ..engine.partition import Partition, spread_labels
-from ..engine.sample import thin
+from ..engine.sample import quantile, thin
 from ..engine.threads import thread_map
 from ..errors import InputError
 from ..inputs.frame import Frame
@@ -53,11 +53,12 @@ class Descent(Method):
             surfaces = {"facet": stack(facets)} | (surfaces if settings.surface == "auto" else {})
         best: dict[int, tuple[float, Gaussians, np.ndarray]] = {}
         block = sample.block(settings.block_size)
+        dispersion = 1.0 if settings.n_classes else _dispersion(sample.planes, block)
         for i, planes in enumerate(surfaces.values()):
             units = block_units(planes, block, MOST_UNITS)
             counts = sample.counts(settings, units.shape[1])
             part = progress.part(0.4 * i, 0.4 * i + 0.4)
-            for count, (score, found) in scores(units, sample, counts, part).items():
+            for count, (score, found) in scores(units, sample, counts, dispersion, part).items():
                 if count not in best or score < best[count][0]:
                     best[count] = score, found, planes
         if not best:
@@ -95,7 +96,7 @@ class Descent(Method):
 
 
 def scores(
-    units: np.ndarray, sample: Sample, counts: Sequence[int], progress: Progress
+    units: np.ndarray, sample: Sample, counts: Sequence[int], dispersion: float, progress: Progress
 ) -> dict[int, tuple[float, Gaussians]]:
     """H_s, equation (9), and the classes of the best start, for each count that has one."""
     table, n_channels = {}, len(sample.floor)
@@ -106,8 +107,26 @@ def scores(
             n_parameters = counts[i] * n_channels * (n_terms + (n_channels + 1) / 2)
             prior = log_partitions(units.shape[1], counts[i]) + n_parameters * PARAMETER_COST
             cost = found.cost + sample.unit_cost * units[0].sum()
-            table[counts[i]] = cost + prior, found.gaussians
+            table[counts[i]] = cost + dispersion * prior, found.gaussians
     return table
+
+
+def _dispersion(planes: np.ndarray, block: Block) -> float:
+    """How many pixels make one independent observation: 1 in white noise, as the paper assumes.
+
+    It is the ratio by which neighbouring blocks differ more than their pixels would explain.
+    """
+    moments = block_moments(planes, block)
+    units, count = moments.reshape(len(moments), -1), len(planes)
+    with np.errstate(all="ignore"):
+        means = unit_means(units, count)
+        squares = units[[i * (i + 3) // 2 for i in range(1, count + 1)]] / units[0]
+        white = ((squares - means**2) / (units[0] - 1)).sum(0).reshape(moments.shape[1:])
+        steps = np.square(np.diff(means.reshape(count, *white.shape))).sum(0)
+        ratio = quantile(steps / (white[..., 1:] + white[..., :-1]), 0.5)
+    # The median of chi-squared, after Wilson and Hilferty.
+    dispersion = ratio / (1 - 2 / (9 * count)) ** 3
+    return dispersion if 1 < dispersion < np.inf else 1.0
 
 
 def log_partitions(n: int, s: int) -> float:

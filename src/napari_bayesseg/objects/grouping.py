@@ -9,10 +9,10 @@ from .graph import ENDS, SIDES, Graph
 from .relief import ROUND_HOLE
 
 # The fields of the `MergeRule`, and the depth that is used while the typical size is not known.
-DEPTH, DEPTH_SLOPE, LEAST_DEPTH, SHAPE_WEIGHT = 0.22, 0.2, 0.12, 2.7
+DEPTH, DEPTH_SLOPE, LEAST_DEPTH, SHAPE_WEIGHT = 0.22, 0.2, 0.1, 2.7
 FIRST_DEPTH = 0.2
 # The depth in pixels of a neck that the pixel grid alone can make.
-NECK_SLACK = 0.3
+NECK_SLACK = 0.42
 # Shares of the typical size: a smaller part is not cut off, and a smaller object may be a speck.
 FRAGMENT, SPECK = 0.2, 0.12
 # It is one if it is narrower than this many pixels, or has under this share of typical contrast.

@@ -24,7 +24,7 @@ _CELL, _MOST_CELLS = 16, 64  # the surface's grid: the least width in pixels; ce
 SLOPE_BLUR = 1.25  # cells
 CALM = 0.3  # this share of any image is taken to lie off the edges
 # A block is flat if it steps by less than this many times the calm blocks, or this share of an edge.
-FLAT_NOISES, FLAT_EDGES = 3.0, 0.3
+FLAT_NOISES, FLAT_EDGES = 3.0, 0.45
 _LEAST_STEP = 0.05  # in units of a pixel's noise, for backgrounds that are clipped
 _BANDS = (3.5, 8.0)  # half waves across the frame
 _SHARES = (0, 0.5, 1, 1.4)  # of each band. Smoothing flattens the slopes, so more than all is tried

@@ -6,14 +6,15 @@ Objects of one kind differ by a factor, not by an amount, so distance from the g
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from ..engine.blocks import Spacing
-from ..engine.costs import compress
-from ..engine.edges import sharpen, slopes
+from ..engine.costs import compress, mix
+from ..engine.edges import fade, sharpen, slopes
 from ..engine.filters import TRUNCATE, blur, despike, dilate, erode, interpolate, shrink
 from ..engine.sample import quantile, thin, weighted_median
 from ..engine.threads import thread_map
@@ -27,13 +28,15 @@ SIGMA_NOISE = 6.0  # smoothing for a contrast of 1: it leaves noise of a 25th of
 SIGMA_WIDTH = 0.11  # of an edge's width: the grain of wide objects is coarse too
 WIDEST = 60.0
 # Shares of an edge's width. The levels beside it ignore specks, reach across it, and fade.
-LEVEL_BLUR, LEVEL_REACH, LEVEL_FADE = 0.17, 0.42, 0.25
+LEVEL_BLUR, LEVEL_REACH, LEVEL_FADE = 0.12, 0.42, 0.25
 LEVEL_CELLS = 1.6  # at the least across an edge, in the grid that levels are found on
+GLARE, GLARE_REACH = 0.41, 1.0  # of an object's own top; of an edge's width
 EDGE_WIDTHS = 3.0  # a slope that takes longer to join the two levels belongs to no edge
 LEAST_SLOPE = 1.3  # on gentler slopes a rim lies within the noise, and the pixels place it best
 OUTLINE_POWER, EDGE_SLOPES = 0.7, 3.0
 AREA_POWER, HEIGHT_POWER, CLIPPED, FAINT = 0.3, 0.55, 0.05, 0.5
-KNEE, KNEE_NOISES = 0.4, 3.0  # the scale is linear up to this share of the contrast, or this level
+KNEE, KNEE_NOISES = 0.38, 3.0  # the scale is linear up to this share of the contrast, or this level
+RISING = -0.3, 0.25
 INTERIOR = 0.4  # of the steepest slope nearby
 WHITE = 1.8, 2.8  # times the slopes of white noise: steeper insides are the specimen's own texture
 # Shares of the contrast by which a class varies at the least: always, and if objects have texture.
@@ -51,12 +54,15 @@ class IntensityFeatures(FeatureSet):
     sigma : of the Gaussian that hides the noise
     width : of a typical edge, or 0 if edges are left alone
     knee : of the asinh scale
+    objects : if there is one class beside the ground, its direction. No level between the two
+        then needs to be kept, so all that is far below the top nearby is glare, and becomes ground
     """
 
     origin: tuple[float, ...]
     sigma: float
     width: float
     knee: float
+    objects: tuple[float, ...] | None = None
     kind: Literal["intensity"] = "intensity"
 
     def __post_init__(self) -> None:
@@ -67,18 +73,21 @@ class IntensityFeatures(FeatureSet):
 
     def size(self, n_planes: int) -> int:
         """The number of features."""
-        return n_planes if n_planes == len(self.origin) else 0
+        return n_planes * (n_planes == len(self.origin) == len(self.objects or self.origin))
 
     def margin(self, spacing: Spacing) -> np.ndarray:
         """How many pixels along z, y and x a feature depends on, each way."""
-        levels = self.width * (TRUNCATE * math.hypot(LEVEL_BLUR, LEVEL_FADE) + LEVEL_REACH)
+        levels = self.width * (TRUNCATE * math.hypot(LEVEL_BLUR, LEVEL_FADE) + self._reach)
         reach = TRUNCATE * self.sigma + levels + 1 if self.width else 0
         return reach / np.array(spacing) + np.array([0, 1, 1]) * (self._level_step - 1)
 
     def transform(self, planes: np.ndarray, spacing: Spacing) -> np.ndarray:
         """The features (feature, z, y, x). The planes are overwritten."""
         planes -= np.array(self.origin, f32)[:, None, None, None]
-        if self.width:
+        if self.width and self.objects:
+            smooth = smoothed(mix(planes, np.array([self.objects])), self.sigma, spacing)
+            fade(planes, smooth, self._levels(smooth, spacing, [dilate])[0], GLARE)
+        elif self.width:
             smooth = smoothed(planes, self.sigma, spacing)
             self._sharpen([planes], smooth, slopes(smooth, spacing), spacing)
         compress(planes, self.knee)
@@ -103,17 +112,25 @@ class IntensityFeatures(FeatureSet):
         """Levels are smooth, so they are found on a coarser grid."""
         return 2 ** min(int(math.log2(max(self.width / LEVEL_CELLS, 1))), 3)
 
-    def _sharpen(
-        self, targets: list[np.ndarray], smooth: np.ndarray, slope: np.ndarray, spacing: Spacing
-    ) -> None:
+    @property
+    def _reach(self) -> float:
+        return GLARE_REACH if self.objects else LEVEL_REACH
+
+    def _levels(
+        self, smooth: np.ndarray, spacing: Spacing, picks: list[Callable]
+    ) -> list[np.ndarray]:
+        """The lowest or highest levels near each pixel. Slices are compared only with near ones."""
         cell = (1, self._level_step, self._level_step)
         widths = self.width / np.multiply(spacing, cell)
         coarse = blur(shrink(smooth, cell[1]), LEVEL_BLUR * widths, fill=True)
-        low, high = (
-            blur(pick(coarse, LEVEL_REACH * widths), LEVEL_FADE * widths)
-            for pick in (erode, dilate)
-        )
-        low, high = (interpolate(level, cell, slope.shape) for level in (low, high))
+        reach = widths * (LEVEL_REACH, self._reach, self._reach)
+        levels = (blur(pick(coarse, reach), LEVEL_FADE * widths) for pick in picks)
+        return [interpolate(level, cell, smooth.shape[1:]) for level in levels]
+
+    def _sharpen(
+        self, targets: list[np.ndarray], smooth: np.ndarray, slope: np.ndarray, spacing: Spacing
+    ) -> None:
+        low, high = self._levels(smooth, spacing, [erode, dilate])
         for planes in targets:
             sharpen(planes, smooth, slope, low, high, EDGE_WIDTHS * self.width, LEAST_SLOPE)
 
@@ -156,7 +173,7 @@ def fit(
         sigma = min(sigma, (sigma**2 * spacing[0] / (2 * math.sqrt(math.pi))) ** (1 / 3))
     if (sigma := min(max(sigma, SIGMA_WIDTH * found.width), MOST_SIGMA)) > LEAST_SIGMA:
         found = _contrast(windows, weights, origin, sigma, spacing)._replace(texture=found.texture)
-    knee = max(KNEE * found.height / max(1 + 1.2 * min(rising, 0), 0.1), KNEE_NOISES)
+    knee = max(KNEE * found.height / float(np.interp(rising, RISING, (0.1, 1))), KNEE_NOISES)
     width = found.width if found.height / found.width > LEAST_SLOPE / 2 else 0.0
     features = IntensityFeatures(tuple(origin.tolist()), found.sigma, width, knee)
     spread = LEAST_SPREAD**2 + found.texture * TEXTURED_SPREAD**2

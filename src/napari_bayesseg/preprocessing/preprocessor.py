@@ -17,7 +17,7 @@ from .noise import whitening
 f32 = np.float32
 Matrix = tuple[tuple[float, ...], ...]
 _PIXELS = 16384
-_LIT = 0.35  # of white: even densely stained tissue lets this through in its brightest colour
+_LIT = 0.67  # of the glass: even stained tissue lets this through in its brightest colour
 _FARTHEST = 1e4  # deviations from the median, so that no square overflows
 _LEAST_VARIANCE = 1e-6  # of a channel's
 
@@ -82,7 +82,8 @@ class Preprocessor:
                 "in some channel. Check the image and its mask."
             )
         white = white_level(float(raw.max()))
-        lit = rgb and bool(np.median(raw.max(0)) > _LIT * white)
+        usual, brightest = np.quantile(raw.max(0), (0.5, 0.995))
+        lit = rgb and bool(usual > _LIT * brightest)
         space: Colour = "density" if colour == "density" else "raw"
         if rgb and colour in ("auto", "luv"):
             space = "luv" if colour == "luv" else rgb_colours[lit]
