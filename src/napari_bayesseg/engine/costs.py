@@ -70,7 +70,7 @@ def rescale(
 
 
 def compress(planes: np.ndarray, knee: float) -> None:
-    """Shorten each pixel's vector, in place, to asinh(length / knee). Its direction, the hue, stays."""
+    """Shorten each pixel's vector, in place, to asinh(length / knee). Its hue stays."""
     _compress(planes.reshape(len(planes), -1), f32(1 / knee))
 
 

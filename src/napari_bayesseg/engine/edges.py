@@ -6,8 +6,6 @@ from .blocks import Spacing
 from .jit import inline, kernel
 
 f32 = np.float32
-# A blurred edge lies half way up. Cells are brighter in the middle, so a little less is taken.
-EDGE_LEVEL = 0.49
 RAMP = 0.25  # of an edge's height: within this of its level, a pixel still counts as a blend
 
 
@@ -35,7 +33,8 @@ def slope_sums(
 
     `cells` gives the cell of each index along z, y and x. `out` is (axis, channel + 1, z, y, x).
     """
-    _slope_sums(np.ascontiguousarray(planes), weights, *cells, out)
+    z, y, x = cells
+    _slope_sums(np.ascontiguousarray(planes), weights, z, y, x, out)
 
 
 def sharpen(
@@ -49,11 +48,11 @@ def sharpen(
 ) -> None:
     """Move each pixel on an edge, in place, to the level on its own side of that edge.
 
-    `low` and `high` are the levels nearby, with the ground at 0. A pixel is on an edge if its
+    `low` and `high` are the levels nearby. A pixel is on an edge if its
     `slope` would cross from one to the other within `width`, and is well above `least_slope`.
     """
-    rows = (a.reshape(len(a), -1) for a in (planes, smooth, low, high))
-    _sharpen(*rows, slope.reshape(-1), f32(width), f32(least_slope))
+    planes, smooth, low, high = (a.reshape(len(a), -1) for a in (planes, smooth, low, high))
+    _sharpen(planes, smooth, low, high, slope.reshape(-1), f32(width), f32(least_slope))
 
 
 def fade(planes: np.ndarray, smooth: np.ndarray, top: np.ndarray, share: float) -> None:
@@ -166,8 +165,7 @@ def _sharpen(
             values, soft = planes[c, start:], smooth[c, start:]
             for x in range(len(steep)):
                 rise = top[x] - bottom[x]
-                level = f32(EDGE_LEVEL) if top[x] + bottom[x] > 0 else f32(1 - EDGE_LEVEL)
-                side = (soft[x] - bottom[x] - level * rise) * f32(1 / RAMP) + f32(0.5) * rise
+                side = (soft[x] - bottom[x] - f32(0.5) * rise) * f32(1 / RAMP) + f32(0.5) * rise
                 side = rise if side > rise else side
                 move = work[x] * (bottom[x] + (side if side > 0 else f32(0)) - values[x])
                 values[x] += move if work[x] > 0 else f32(0)

@@ -34,7 +34,7 @@ class Partition:
         return float(np.vdot(prices, self.moments))
 
     def step(self, gaussians: Gaussians) -> tuple[np.ndarray, float]:
-        """`assign`, and give the worst-fitting units to any empty class. Return moments and cost."""
+        """`assign`, and reseed any empty class. Return the new moments and their cost."""
         cost, labels = self.assign(gaussians), self.labels.copy()
         if not self.complete and self.reseeds < _MOST_RESEEDS and len(labels):
             self.reseeds += 1

@@ -17,13 +17,14 @@ from ..engine.moments import as_matrices, point_moments, pooled
 from ..engine.partition import Partition
 from .descent import PARAMETER_COST
 
-LABEL_COST = 1.12  # times the labels' entropy: at 1, an even spread of values would be a tie
+LABEL_COST = 1.12  # times the labels' entropy: at 1, an even spread of values would tie
 CLASS_COST = 0.02  # nats for each place: a class of a few places would be a tie
-POOLING = 0.6  # how far each covariance is drawn to their mean, so a wide class takes no halo
+POOLING = 0.55  # how far each covariance is drawn to their mean, so a wide class takes no halo
 _CELL = 0.25  # of the least deviation of a class
 START = 12  # Gaussians
-STEPS = 5
+STEPS = 5  # of the descent, for each count
 MOST_PARTS = 3  # Gaussians of one class
+PART_COST = math.log(2)  # nats a place: a mere skew does not earn another Gaussian
 
 
 class Observations(NamedTuple):
@@ -73,12 +74,6 @@ def score_counts(seen: Observations, most: int) -> tuple[dict[int, Row], np.ndar
         partition = _descend(units, labels)
 
 
-def clusters(seen: Observations, count: int) -> np.ndarray:
-    """Each place's cluster, of at most `count`."""
-    units = _units(seen)
-    return _descend(units, _split(seen.values, units, count)).labels.astype(int)
-
-
 def class_gaussians(seen: Observations, labels: np.ndarray, start: np.ndarray) -> np.ndarray:
     """Each place's Gaussian: those of the start within its class, as few as MDL allows."""
     units, found, taken = _units(seen), np.zeros(len(labels), int), 0
@@ -103,9 +98,6 @@ def class_gaussians(seen: Observations, labels: np.ndarray, start: np.ndarray) -
         found[own] = taken + best[1]
         taken += best[1].max() + 1
     return found
-
-
-PART_COST = 0.7
 
 
 def _binned(seen: Observations) -> tuple[Observations, np.ndarray]:

@@ -96,7 +96,7 @@ class Refinement:
         return np.concatenate([part.labels for part in self.parts], axis=1)
 
     def run(self, steps: int, progress: Progress) -> None:
-        """Take at most `steps`. The objective need not improve, so it ends when the classes rest."""
+        """Take at most `steps`. The objective need not fall, so it ends when the classes rest."""
         for taken in range(steps):
             progress(taken / steps, "Refining the classes")
             before = self.mixture.gaussians

@@ -23,7 +23,7 @@ _MOST_BLOCKS = 2**17  # blocks are 4 pixels wide up to this many, and then 8
 _CELL, _MOST_CELLS = 16, 64  # the surface's grid: the least width in pixels; cells along an axis
 SLOPE_BLUR = 1.25  # cells
 CALM = 0.3  # this share of any image is taken to lie off the edges
-# A block is flat if it steps by less than this many times the calm blocks, or this share of an edge.
+# A flat block steps by less than this many times a calm one, or than this share of an edge.
 FLAT_NOISES, FLAT_EDGES = 3.0, 0.45
 _LEAST_STEP = 0.05  # in units of a pixel's noise, for backgrounds that are clipped
 _BANDS = (3.5, 8.0)  # half waves across the frame

@@ -7,41 +7,37 @@ Objects of one kind differ by a factor, not by an amount, so distance from the g
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 
 from ..engine.blocks import Spacing
 from ..engine.costs import compress, mix
 from ..engine.edges import fade, sharpen, slopes
-from ..engine.filters import TRUNCATE, blur, despike, dilate, erode, interpolate, shrink
-from ..engine.sample import quantile, thin, weighted_median
-from ..engine.threads import thread_map
+from ..engine.filters import TRUNCATE, blur, dilate, erode, interpolate, shrink
+from ..engine.sample import quantile
+from .contrast import WIDEST, measure, smoothed
 from .features import FeatureSet, Places
 from .flat_field import CALM
 
 f32 = np.float32
 # Lengths are in pixels, and levels in deviations of the noise.
 LEAST_SIGMA, MOST_SIGMA = 1.0, 3.0
-SIGMA_NOISE = 6.0  # smoothing for a contrast of 1: it leaves noise of a 25th of the contrast
+SIGMA_NOISE = 6.0  # smoothing for a contrast of 1: it leaves noise of a twentieth of the contrast
 SIGMA_WIDTH = 0.11  # of an edge's width: the grain of wide objects is coarse too
-WIDEST = 60.0
 # Shares of an edge's width. The levels beside it ignore specks, reach across it, and fade.
 LEVEL_BLUR, LEVEL_REACH, LEVEL_FADE = 0.12, 0.42, 0.25
 LEVEL_CELLS = 1.6  # at the least across an edge, in the grid that levels are found on
 GLARE, GLARE_REACH = 0.41, 1.0  # of an object's own top; of an edge's width
 EDGE_WIDTHS = 3.0  # a slope that takes longer to join the two levels belongs to no edge
 LEAST_SLOPE = 1.3  # on gentler slopes a rim lies within the noise, and the pixels place it best
-OUTLINE_POWER, EDGE_SLOPES = 0.7, 3.0
-AREA_POWER, HEIGHT_POWER, CLIPPED, FAINT = 0.3, 0.55, 0.05, 0.5
 KNEE, KNEE_NOISES = 0.38, 3.0  # the scale is linear up to this share of the contrast, or this level
-RISING = -0.3, 0.25
+DIMMER = 0.6  # of the knee: with the glare gone, dimmer objects can be told from the ground
+RISING = -0.3, 0.25  # only signal varies by a factor: where edges lead down, the scale is linear
 INTERIOR = 0.4  # of the steepest slope nearby
-WHITE = 1.8, 2.8  # times the slopes of white noise: steeper insides are the specimen's own texture
 # Shares of the contrast by which a class varies at the least: always, and if objects have texture.
 LEAST_SPREAD, TEXTURED_SPREAD = 0.03, 0.09
-_POINTS = 2**15
 
 
 @dataclass(frozen=True)
@@ -70,6 +66,11 @@ class IntensityFeatures(FeatureSet):
             raise ValueError("the smoothing or the width of edges is out of range")
         if not 1e-9 < self.knee < 1e12:
             raise ValueError("the knee is out of range")
+
+    def on_a_ground(self, direction: np.ndarray) -> "IntensityFeatures":
+        """These features for a single class of objects, which lies in this direction."""
+        objects = tuple((direction / np.linalg.norm(direction)).tolist())
+        return replace(self, objects=objects, knee=max(DIMMER * self.knee, KNEE_NOISES))
 
     def size(self, n_planes: int) -> int:
         """The number of features."""
@@ -135,120 +136,23 @@ class IntensityFeatures(FeatureSet):
             sharpen(planes, smooth, slope, low, high, EDGE_WIDTHS * self.width, LEAST_SLOPE)
 
 
-class Contrast(NamedTuple):
-    """What a sample's edges say of it, at one smoothing `sigma`.
-
-    Attributes
-    ----------
-    height, width : of a typical edge, seen from the ground
-    noise : the deviation that the smoothing leaves in calm places
-    texture : the share of the variation inside objects that is not white noise
-    coherence : nats by which places differ more from those beyond the smoothing than noise would
-    """
-
-    sigma: float
-    height: float
-    width: float
-    noise: float
-    texture: float
-    coherence: float
-
-
-def smoothed(planes: np.ndarray, sigma: float, spacing: Spacing) -> np.ndarray:
-    """The planes without hot pixels, under a Gaussian."""
-    return blur(despike(planes), sigma / np.array(spacing))
-
-
 def fit(
     windows: list[np.ndarray],
     weights: list[float],
     origin: np.ndarray,
     rising: float,
     spacing: Spacing,
-) -> tuple[IntensityFeatures, np.ndarray, Contrast]:
-    """The features that suit these planes, the least variance of a class in each, and why."""
-    found = _contrast(windows, weights, origin, LEAST_SIGMA, spacing)
-    sigma = SIGMA_NOISE / found.height
+) -> tuple[IntensityFeatures, np.ndarray, float]:
+    """The features that suit these planes, the least variance of a class, and their coherence."""
+    found = measure(windows, weights, origin, LEAST_SIGMA, spacing)
+    sigma, texture = SIGMA_NOISE / found.height, found.texture
     if windows[0].shape[1] > 1:  # smoothing across slices takes out noise too
         sigma = min(sigma, (sigma**2 * spacing[0] / (2 * math.sqrt(math.pi))) ** (1 / 3))
-    if (sigma := min(max(sigma, SIGMA_WIDTH * found.width), MOST_SIGMA)) > LEAST_SIGMA:
-        found = _contrast(windows, weights, origin, sigma, spacing)._replace(texture=found.texture)
+    sigma = min(max(sigma, SIGMA_WIDTH * found.width, LEAST_SIGMA), MOST_SIGMA)
+    if sigma > LEAST_SIGMA:
+        found = measure(windows, weights, origin, sigma, spacing)
     knee = max(KNEE * found.height / float(np.interp(rising, RISING, (0.1, 1))), KNEE_NOISES)
     width = found.width if found.height / found.width > LEAST_SLOPE / 2 else 0.0
-    features = IntensityFeatures(tuple(origin.tolist()), found.sigma, width, knee)
-    spread = LEAST_SPREAD**2 + found.texture * TEXTURED_SPREAD**2
-    floor = spread * math.asinh(found.height / knee) ** 2 + (0.3 * found.noise / knee) ** 2
-    return features, np.full(len(origin), floor), found
-
-
-def _contrast(
-    windows: list[np.ndarray],
-    weights: list[float],
-    origin: np.ndarray,
-    sigma: float,
-    spacing: Spacing,
-) -> Contrast:
-    in_plane = (1e9, *spacing[1:])
-
-    def measure(planes: np.ndarray) -> np.ndarray:
-        smooth = smoothed(planes, sigma, spacing)
-        slope = slopes(smooth, in_plane).ravel()
-        index = np.flatnonzero(~np.isnan(slope))
-        index = index[thin(len(index), _POINTS // len(windows))]
-        rows, raw = smooth.reshape(len(smooth), -1), planes.reshape(len(planes), -1)
-        width, lag = planes.shape[3], round(5 * sigma)
-        far = np.where(index % 2, index + lag, index + lag * width)
-        inside = (far < len(slope)) & (index % width + lag < width)
-        here, there = rows[:, index], rows[:, np.where(inside, far, 0)]
-        vectors = here - origin[:, None].astype(f32), raw[:, index] - here, here - there
-        height, grain, change = np.linalg.norm(vectors, axis=1)
-        return np.array([slope[index], height, grain, np.where(inside, change, np.nan)])
-
-    parts = list(thread_map(measure, windows))
-    slope, height, grain, change = np.hstack(parts)
-    weight = np.repeat(weights, [part.shape[1] for part in parts])
-    gain = _noise_gain(sigma, spacing, windows[0].shape[1] > 1)
-    calm = max(quantile(slope, CALM), CALM * gain)
-    unclipped = (grain > CLIPPED) | (height < height.max() / 2)
-    top = _typical_height(height[unclipped], slope[unclipped], weight[unclipped])
-    middle = (height > top / 3) & (height < 2 * top / 3)
-    steep = weighted_median(slope[middle], slope[middle]) or top
-    tops = np.flatnonzero((height > top / 3) & unclipped)
-    white = gain * quantile(grain[tops], 0.5) / 0.6
-    steepness = quantile(slope[tops], 0.12) / 0.36 / (white + 1e-9)
-    texture = float(np.interp(steepness, WHITE, (0, 1)))
-    noise, known = 1.6 * sigma * calm, change[~np.isnan(change)]
-    coherence = (
-        math.log(max(np.square(known).sum() / (2 * (noise**2 + FAINT**2) * max(len(known), 1)), 1))
-        / 2
-    )
-    return Contrast(sigma, top, min(top / steep, WIDEST), noise, texture, coherence)
-
-
-def _typical_height(heights: np.ndarray, slope: np.ndarray, weights: np.ndarray) -> float:
-    """The median of the heights above the level at which the objects are steadiest.
-
-    Clutter thins out as the level rises, while objects keep their area and outline up to their
-    own height. Of two such plateaus, the one with more outline counts for more, so that many
-    dim cells outweigh one patch of glare.
-    """
-    if not len(heights) or not (ground := weighted_median(heights, weights) or heights.mean()):
-        return 1.0
-    bins = (4 * np.log2(np.maximum(heights / ground, 0.5)) + 4).astype(int)  # quarter octaves
-    size, level = bins.max() + 8, np.arange(4, max(bins.max(), 4) + 1)
-    area = np.bincount(bins, weights, size)[::-1].cumsum()[::-1]
-    # Slopes, summed over a band of levels, give the length of its outline: the coarea formula.
-    edges = np.maximum(slope - EDGE_SLOPES * weighted_median(slope, weights), 0)
-    outline = np.bincount(bins, weights * edges / np.maximum(heights, ground / 2), size)
-    outline = np.convolve(outline, (1, 2, 1), "same")
-    lost = np.log((area[level - 2] + 5) / (area[level + 2] + 1))
-    lost += np.abs(np.log((outline[level - 2] + 2) / (outline[level + 2] + 0.5))) / 2 + 0.15
-    worth = OUTLINE_POWER * np.log(outline[level] + 0.1) + AREA_POWER * np.log(area[level] + 1)
-    best = np.argmax(worth + HEIGHT_POWER * np.log(2) * level / 4 - np.log(lost))
-    return weighted_median(heights, weights * (bins >= level[best])) or float(ground)
-
-
-def _noise_gain(sigma: float, spacing: Spacing, deep: bool) -> float:
-    """The typical slope within a plane that smoothing leaves of white noise of deviation 1."""
-    across = max(2 * math.sqrt(math.pi) * sigma / spacing[0], 1) if deep else 1
-    return 1 / math.sqrt(4 * math.pi * sigma**2 * (sigma**2 + 0.5) * across)
+    features = IntensityFeatures(tuple(origin.tolist()), sigma, width, knee)
+    floor = (LEAST_SPREAD**2 + texture * TEXTURED_SPREAD**2) * math.asinh(found.height / knee) ** 2
+    return features, np.full(len(origin), floor), found.coherence

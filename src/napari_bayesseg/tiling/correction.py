@@ -68,7 +68,7 @@ class Correction:
         return replace(self, response=exposure.match(light.blocks, light.deviation, levels, shares))
 
     def exposed(self, light: Estimate, reference: np.ndarray) -> "Correction":
-        """This correction, with any change of exposure or stain that the frame's histogram shows."""
+        """This correction, with any change of exposure or stain that the histogram shows."""
         return replace(self, response=exposure.match_histogram(light.blocks, reference))
 
     def grounded(self, ground: np.ndarray, preprocessor: Preprocessor) -> "Correction":
