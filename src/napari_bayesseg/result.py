@@ -261,7 +261,7 @@ class Segmentation:
             return None
         layers = (len(self.model.classifier.preprocessor.kept),)
         return self._run.array(
-            Output(Predictor.shading, "light field", np.float32, layers), progress
+            Output(Predictor.shading, "flat field", np.float32, layers), progress
         )
 
     def _classes(self, progress: Progress) -> "pd.DataFrame":
@@ -273,9 +273,8 @@ class Segmentation:
         return tables.class_table(sums, self.model, run.source, checks)
 
     def _checks(self, progress: Progress) -> list[quality.Check]:
-        return self._run.each_frame(
-            lambda index: quality.check(self._run.predictor(index)), progress, "Checking the fit"
-        )
+        frames, predictor = range(self._run.source.n_frames), self._run.predictor
+        return progress.map(lambda i: quality.check(predictor(i)), frames, "Checking the fit")
 
     def _notes(self, progress: Progress) -> list[str]:
         source, checks = self._run.source, self._get("checks", progress)

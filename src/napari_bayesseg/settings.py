@@ -116,7 +116,7 @@ class Settings(Options):
         "auto",
         "Colour space",
         "density (optical density) suits brightfield stains, luv is perceived colour, and raw "
-        "keeps the recorded values. auto is luv for RGB under mdl and hmrf, and otherwise raw.",
+        "keeps the recorded values. auto chooses by the image and the method.",
     )
     follow_intensity: bool = option(
         False,

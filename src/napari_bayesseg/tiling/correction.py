@@ -17,6 +17,7 @@ from ..preprocessing.preprocessor import Preprocessor
 from .sampling import spread_boxes
 
 _CORNER = 4
+_SLIGHT = 0.2  # deviations of the noise
 WHOLE = 2**26  # pixels of a frame that is read whole for its overview
 _PLANE_PART, _VOLUME_PART, _PARTS = (1, 256, 256), (16, 64, 64), 64  # of a larger frame
 _PLANE_SLAB, _VOLUME_SLAB = (1, 256, 1024), (16, 64, 256)
@@ -49,6 +50,13 @@ class Correction:
     def uneven(self) -> bool:
         """Whether the light is uneven."""
         return self.field is not None and self.field.height is not None
+
+    @property
+    def slight(self) -> bool:
+        """Whether the correction is lost in the noise."""
+        gain, offset = (1, 0) if self.response is None else self.response
+        same = np.all(gain == 1) and np.all(np.abs(offset) < _SLIGHT)
+        return bool(same) and self.fill is None and self.shift is None and not self.uneven
 
     def planes(self, preprocessor: Preprocessor, patch: Patch) -> np.ndarray:
         """The patch's planes as they would be under ideal conditions."""
@@ -84,12 +92,12 @@ def rises(field: FlatField, preprocessor: Preprocessor) -> bool:
     return not preprocessor.rgb and bool(brighter and np.linalg.norm(field.lean) > RISING)
 
 
-def estimate(frame: Frame, classifier: Classifier, evenly_lit: bool = False) -> Correction:
-    """The correction of a frame under a frozen model. If `evenly_lit`, no field is looked for."""
+def estimate(frame: Frame, classifier: Classifier) -> Correction:
+    """The correction of a frame under a frozen model."""
     settings, corrects = classifier.settings, classifier.method.corrects
     # Strokes decide what is a class, and may have taught a black surround as one.
     frame = unpadded(frame) if corrects and not classifier.exposure else frame
-    uneven = corrects and settings.shading and not evenly_lit
+    uneven = corrects and settings.shading
     if not (uneven or settings.follow_intensity or classifier.ground or classifier.exposure):
         return Correction(frame.fill)
     light = flat_field.estimate(overview(frame, classifier.preprocessor), uneven)

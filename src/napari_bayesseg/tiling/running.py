@@ -16,11 +16,12 @@ from ..errors import require_memory
 from ..inputs.frame import SMALL, Frame
 from ..inputs.source import Source
 from ..progress import Progress
+from . import series
 from .chunks import Arrays, Chunk, Chunks, Task
 from .correction import Correction, estimate
 from .prediction import Predictor, margin
 
-_PROBES, _SMALL_FRAME = 16, 2**18  # frames of a series that are searched for shading; pixels
+_LONG, _PROBES, _SMALL_FRAME = 64, 8, 2**18  # frames; those that are looked at; pixels
 
 
 @dataclass(frozen=True)
@@ -48,22 +49,26 @@ class Run:
         """The predictor of one frame."""
         frame = self._frame(index)
         if index not in self.corrections:
-            self.corrections[index] = estimate(frame.near(), self.classifier, self._evenly_lit)
+            self.corrections[index] = (
+                Correction() if self._uniform else estimate(frame.near(), self.classifier)
+            )
         return _predictor(self.classifier, frame, self.corrections[index])
 
     @cached_property
-    def _evenly_lit(self) -> bool:
-        """Whether a long series of small frames shows no field of light in a spread of them.
+    def _uniform(self) -> bool:
+        """Whether a long series of small frames needs no correction in a spread of them.
 
         The search for one would then take several times as long as the labels, in every frame.
         """
-        if self.source.n_frames < 4 * _PROBES or math.prod(self.source.shape) > _SMALL_FRAME:
+        if self.source.n_frames < _LONG or math.prod(self.source.shape) > _SMALL_FRAME:
             return False
         frames = map(self._frame, thin(self.source.n_frames, _PROBES).tolist())
-        return not any(estimate(frame.near(), self.classifier).uneven for frame in frames)
+        return all(estimate(frame.near(), self.classifier).slight for frame in frames)
 
     def array(self, output: Output, progress: Progress) -> Any:
         """The output for the whole image, in the labels' axes: lazy if the image is."""
+        if output is LABELS and series.can_stack(self.classifier, self.source) and self._uniform:
+            return self.source.restore(series.labels(self.classifier, self.source, progress))
         job = partial(_fill, output) if self.source.lazy else output.make
         chunks, task, arrays, progress = self._prepared(job, progress)
         found = chunks.array(task, arrays, progress, output.name, output.dtype, output.layers)
@@ -92,14 +97,6 @@ class Run:
         parts = chunks.map(task, arrays, progress, "Measuring the classes")
         return pooled(np.swapaxes(chunks.by_frame(parts), 0, 1))
 
-    def each_frame(self, job: Callable[[int], Any], progress: Progress, stage: str) -> list[Any]:
-        """The job's outcome for each frame's index."""
-        found = []
-        for outcome in thread_map(job, range(self.source.n_frames)):
-            found.append(outcome)
-            progress(len(found) / self.source.n_frames, stage)
-        return found
-
     def _frame(self, index: int) -> Frame:
         frame = self.source.frame(index)
         if self.source.image.spacing is None and frame.shape[0] > 1:
@@ -115,11 +112,13 @@ class Run:
     ) -> tuple[Chunks, Task, Arrays, Progress]:
         """The chunks, the task that does `job` on one, its arrays, and the rest of the progress."""
         frame, n_frames, reach = self._frame(0), self.source.n_frames, self._margin
-        evenly_lit, lazy = self._evenly_lit, self.source.lazy  # before any thread asks
+        uniform, lazy = self._uniform, self.source.lazy  # before any thread asks
         tile = tile_shape(frame.shape, reach)
         if not lazy:
             share = 0.3 * (len(self.corrections) < n_frames > 1)
-            known = self.each_frame(self.predictor, progress.part(0, share), "Estimating the light")
+            known = progress.part(0, share).map(
+                self.predictor, range(n_frames), "Estimating the light"
+            )
             sides = [cuts(s, n, max(1, n // 2)) for s, n in zip(frame.box, tile, strict=True)]
             return (
                 Chunks(n_frames, sides, (0, 0, 0), lazy),
@@ -134,7 +133,7 @@ class Run:
             for side, n, t, m in zip(frame.box, chunk_shape(frame.shape), tile, reach, strict=True)
         ]
         corrections = {} if alone else {t: self.predictor(t).correction for t in range(n_frames)}
-        task = _ChunkTask(job, self.classifier, replace(frame, arrays={}), corrections, evenly_lit)
+        task = _ChunkTask(job, self.classifier, replace(frame, arrays={}), corrections, uniform)
         return Chunks(n_frames, sides, reach, lazy), task, frame.arrays, progress
 
 
@@ -146,13 +145,12 @@ class _ChunkTask:
     classifier: Classifier
     frame: Frame
     corrections: dict[int, Correction]
-    evenly_lit: bool
+    uniform: bool
 
     def __call__(self, chunk: Chunk, arrays: Arrays) -> Any:
         frame = replace(self.frame, index=chunk.frame, arrays=arrays).loaded(chunk.outer)
-        correction = self.corrections.get(chunk.frame) or estimate(
-            frame, self.classifier, self.evenly_lit
-        )
+        correction = Correction() if self.uniform else self.corrections.get(chunk.frame)
+        correction = correction or estimate(frame, self.classifier)
         return self.job(_predictor(self.classifier, frame, correction), chunk.box)
 
 
