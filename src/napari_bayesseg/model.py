@@ -5,160 +5,36 @@ import os
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any
 
 import numpy as np
 
-from .classifier import Classifier
+from .class_set import ClassInfo, ClassSet
+from .engine.threads import without_blas_threads
 from .errors import InputError
 from .files.atomic import atomic_write
 from .inputs.source import Source
 from .migration import from_version_1
 from .progress import Callback, Progress
 from .result import Segmentation
-from .settings import Settings
 from .tiling.sampling import require_channels
 from .training.correcting import corrected
 from .training.reading import scribbled_frames
 
-if TYPE_CHECKING:
-    import pandas as pd
-
 FORMAT, VERSION = "napari-bayesseg model", 2
 _LARGEST_FILE = 2**25  # bytes: twice the largest model that the limits allow
-# Okabe and Ito's colours, which most colour-blind eyes tell apart, then Tol's muted ones.
-_COLOURS = [
-    "#0072b2",
-    "#e69f00",
-    "#009e73",
-    "#cc79a7",
-    "#f0e442",
-    "#56b4e9",
-    "#d55e00",
-    "#999999",
-    "#332288",
-    "#88ccee",
-    "#44aa99",
-    "#117733",
-    "#999933",
-    "#ddcc77",
-    "#cc6677",
-    "#882255",
-    "#aa4499",
-]
-
-
-@dataclass(frozen=True)
-class ClassInfo:
-    """A class's number in the labels, its name, and its colour as ``#rrggbb``."""
-
-    label: int
-    name: str
-    colour: str
-
-    @classmethod
-    def default(cls, label: int) -> "ClassInfo":
-        """The name and colour that a label has until it is edited."""
-        return cls(label, f"class {label}", _COLOURS[(label - 1) % len(_COLOURS)])
-
-    def __post_init__(self) -> None:
-        if (
-            len(self.colour) != 7
-            or self.colour[0] != "#"
-            or len(bytes.fromhex(self.colour[1:])) != 3
-        ):
-            raise ValueError("a colour must be written #rrggbb")
-
-
-@dataclass(frozen=True)
-class Score:
-    """One class count, and its H_s or MDL over `pixels` pixels: None if it could not be scored."""
-
-    n_classes: int
-    score: float | None
-    pixels: int
-    chosen: bool
-    reason: str
 
 
 @dataclass(frozen=True, repr=False)
-class Model:
+class Model(ClassSet):
     """Frozen classes, so that a label means the same in every image. `fit` makes one.
 
-    A model never changes: each edit returns a new one.
-
-    Attributes
-    ----------
-    classes : tuple of ClassInfo
-    foreground_labels : tuple of int, or None
-        The classes that make up ``result.foreground``. If None, see `object_labels`.
-    denominator_labels : tuple of int, or None
-        The classes that fractions are taken of. If None, all.
-    notes : tuple of str
-        What the user should know about the fit.
+    A model never changes: each edit returns a new one. `ClassSet` lists its attributes.
     """
-
-    classes: tuple[ClassInfo, ...]
-    foreground_labels: tuple[int, ...] | None
-    denominator_labels: tuple[int, ...] | None
-    notes: tuple[str, ...]
-    classifier: Classifier
-    tried: tuple[Score, ...]
 
     def __repr__(self) -> str:
         names = ", ".join(f"{info.label}: {info.name}" for info in self.classes)
         return f"<Model {self.settings.method}, beta {self.beta:.2g}, classes {{{names}}}>"
-
-    @property
-    def settings(self) -> Settings:
-        """The settings of the fit."""
-        return self.classifier.settings
-
-    @property
-    def n_classes(self) -> int:
-        """The number of classes."""
-        return len(self.classes)
-
-    @property
-    def n_channels(self) -> int:
-        """The number of channels that an image must have."""
-        return self.classifier.preprocessor.n_channels
-
-    @property
-    def beta(self) -> float:
-        """The strength of the Potts prior; 0 for `descent` and `mdl`, which have none."""
-        return self.classifier.mixture.beta
-
-    @property
-    def scores(self) -> "pd.DataFrame":
-        """One row for each count tried: H_s or MDL, whether it was chosen, and why."""
-        import pandas as pd
-
-        table = pd.DataFrame(map(asdict, self.tried), columns=list(Score.__annotations__))
-        return table.astype({"score": float}).rename(
-            columns={"score": self.classifier.method.score}
-        )
-
-    @property
-    def features(self) -> str:
-        """What the classes differ in: ``"intensity"`` or ``"texture"``."""
-        return self.classifier.features.name
-
-    @property
-    def object_labels(self) -> tuple[int, ...]:
-        """The classes that make up ``result.foreground``: those chosen, or else those found.
-
-        A class that was merged with the background is background.
-        """
-        if self.foreground_labels is not None:
-            return self.foreground_labels
-        found = self.classifier.labels_of("object") - self.classifier.labels_of("background")
-        return tuple(sorted(found))
-
-    @property
-    def background_label(self) -> int | None:
-        """The class that surrounds the objects, unless it was chosen as foreground."""
-        return min(self.classifier.labels_of("background") - set(self.object_labels), default=None)
 
     def segment(
         self,
@@ -171,7 +47,7 @@ class Model:
         level: int = 0,
         follow_intensity: bool | None = None,
         progress: Callback | None = None,
-    ) -> Segmentation:
+    ) -> "Segmentation[Model]":
         """Label an image with these classes. The arguments are those of `bs.segment`.
 
         Pixels scribbled with one of the model's labels keep it. The classes stay as they are.
@@ -180,6 +56,7 @@ class Model:
         source = Source.of(image, axes, spacing, level, mask, scribbles).snapshot()
         return Segmentation.of(model, source, Progress(progress))
 
+    @without_blas_threads()
     def corrected(
         self,
         image: Any,
@@ -189,6 +66,7 @@ class Model:
         spacing: Any = None,
         mask: Any = None,
         level: int = 0,
+        progress: Callback | None = None,
     ) -> "Model":
         """This model, mended where strokes contradict it, and in the places that look like those.
 
@@ -196,7 +74,7 @@ class Model:
         """
         source = Source.of(image, axes, spacing, level, mask, scribbles)
         require_channels(source, self.n_channels)
-        classifier = corrected(self.classifier, scribbled_frames([source]), naming=False)
+        classifier = corrected(self.classifier, scribbled_frames([source]), Progress(progress))
         known = {info.label: info for info in self.classes}
         classes = (known.get(label) or ClassInfo.default(label) for label in classifier.labels)
         return replace(self, classes=tuple(classes), classifier=classifier)
@@ -245,7 +123,7 @@ class Model:
 
     def to_json(self) -> str:
         """The text of the model's file."""
-        stored = asdict(_Stored(**vars(self)))
+        stored = asdict(self)
         return json.dumps({"format": FORMAT, "version": VERSION, **stored}, indent=1) + "\n"
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -261,27 +139,6 @@ class Model:
                 f"There is no class {unknown[0]!r}. Use the labels {self.classifier.labels}."
             )
         return tuple(sorted(set(map(int, labels))))
-
-
-@dataclass(frozen=True)
-class _Stored:
-    """A model's fields as plain data, which pydantic checks on the way in."""
-
-    classes: tuple[ClassInfo, ...]
-    foreground_labels: tuple[int, ...] | None
-    denominator_labels: tuple[int, ...] | None
-    notes: tuple[str, ...]
-    classifier: Classifier
-    tried: tuple[Score, ...]
-
-    __pydantic_config__: ClassVar = {"extra": "forbid", "allow_inf_nan": False}
-
-    def __post_init__(self) -> None:
-        if [info.label for info in self.classes] != self.classifier.labels:
-            raise ValueError("the classes are not those of the components")
-        chosen = {*(self.foreground_labels or ()), *(self.denominator_labels or ())}
-        if not chosen <= set(self.classifier.labels):
-            raise ValueError("the foreground or the denominator is not among the classes")
 
 
 def load_model(path: str | os.PathLike[str]) -> Model:
@@ -311,11 +168,10 @@ def load_model(path: str | os.PathLike[str]) -> Model:
     except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
         raise InputError(f"{path} is damaged: {error!r}. Save the model again.") from error
     try:
-        stored = TypeAdapter(_Stored).validate_python(content)
+        return TypeAdapter(Model).validate_python(content)
     except ValidationError as error:
         first = error.errors()[0]
         where = ".".join(map(str, first["loc"])) or "the model"
         raise InputError(
             f"{path} is damaged at {where}: {first['msg']}. Save the model again."
         ) from error
-    return Model(**vars(stored))

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
 
 from . import tables
+from .class_set import ClassSet
 from .errors import InputError
 from .files.lazy import FunctionArray
 from .inputs.convert import is_lazy
@@ -22,11 +23,12 @@ from .tiling.sampling import require_channels
 if TYPE_CHECKING:
     import pandas as pd
 
-    from .model import Model
+# A model makes its results, so a result knows it only as a set of classes.
+M = TypeVar("M", bound=ClassSet)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Segmentation:
+class Segmentation(Generic[M]):
     """The result of `segment`. If the image is lazy, so is every array of its size.
 
     Attributes
@@ -36,7 +38,7 @@ class Segmentation:
         Classes count from 1, darkest first. 0 is excluded: masked, not finite, or padding.
     """
 
-    model: "Model"
+    model: M
     labels: Any
     _run: Run
     _cache: dict[str, Any] = field(default_factory=dict)
@@ -44,11 +46,11 @@ class Segmentation:
     @classmethod
     def of(
         cls,
-        model: "Model",
+        model: M,
         source: Source,
         progress: Progress,
         corrections: dict[int, Correction] | None = None,
-    ) -> "Segmentation":
+    ) -> "Segmentation[M]":
         """Label an image. `corrections` holds those of any frames that are known already."""
         require_channels(source, model.n_channels)
         run = Run(model.classifier, source, corrections or {})
@@ -169,7 +171,7 @@ class Segmentation:
         values, labels = quality.sampled_pixels(self._run.predictor(0), channel)
         return tables.histogram(values, labels, self.model.classifier.labels)
 
-    def compute(self, *names: str, progress: Callback | None = None) -> "Segmentation":
+    def compute(self, *names: str, progress: Callback | None = None) -> "Segmentation[M]":
         """Work out the named attributes now, with progress and the means to cancel."""
         for i, name in enumerate(names):
             name = "checks" if name in ("misfit", "doubtful") else name
@@ -179,7 +181,7 @@ class Segmentation:
                 self._get(name, Progress(progress).part(i / len(names), (i + 1) / len(names)))
         return self
 
-    def with_labels(self, labels: Any) -> "Segmentation":
+    def with_labels(self, labels: Any) -> "Segmentation[M]":
         """This result with other labels, such as corrected or stored ones, behind its tables."""
         source = self._run.source
         source = replace(source, overlays=source.overlays | {"labels": labels})
@@ -205,7 +207,7 @@ class Segmentation:
 
         return FunctionArray(self.labels.shape, self.labels.dtype, read)[window]
 
-    def with_model(self, model: "Model") -> "Segmentation":
+    def with_model(self, model: M) -> "Segmentation[M]":
         """This result under an edit of its model: renamed, merged, or with other chosen classes."""
         old, new = self.model.classifier, model.classifier
         if (

@@ -1,25 +1,19 @@
 """`fit` and `segment`: the one entrance for scripts, widgets and batches."""
 
-import math
 from dataclasses import replace
 from typing import Any
 
+from .class_set import ClassInfo, Score
 from .classifier import Classifier
-from .engine.threads import without_blas_threads
 from .errors import InputError
 from .inputs.source import Source
-from .methods import METHODS
 from .methods.base import Fit
-from .model import ClassInfo, Model, Score
+from .model import Model
 from .progress import Callback, Progress
 from .result import Segmentation
 from .settings import MAX_CLASSES, Settings
 from .tiling.correction import Correction
-from .tiling.sampling import drawn_numbers
-from .training.correcting import corrected
-from .training.finding import find_classes
-from .training.reading import read, scribbled_frames, spread_frames
-from .training.teaching import Lesson
+from .training.fitting import Lessons, stroke_numbers, train
 
 
 def segment(
@@ -32,7 +26,7 @@ def segment(
     level: int = 0,
     progress: Callback | None = None,
     **settings: Any,
-) -> Segmentation:
+) -> Segmentation[Model]:
     """Find the classes of an image and label every pixel: ``fit(image).segment(image)``.
 
     Parameters
@@ -110,15 +104,15 @@ class Teacher:
         level: int = 0,
     ) -> None:
         self._source = Source.of(image, axes, spacing, level, mask).snapshot()
-        self._lessons: dict[tuple, Lesson] = {}
+        self._lessons: Lessons = {}
 
     def segment(
         self, scribbles: Any, progress: Callback | None = None, **settings: Any
-    ) -> Segmentation:
+    ) -> Segmentation[Model]:
         """The image in the classes that are drawn: two numbers or more, with 0 elsewhere."""
         drawn = Source.of(self._source.image, scribbles=scribbles).copied_overlays()
         source = replace(self._source, overlays=self._source.overlays | drawn)
-        if len(numbers := _numbers([source], MAX_CLASSES)) < 2:
+        if len(numbers := stroke_numbers([source], MAX_CLASSES)) < 2:
             raise InputError(
                 f"The strokes hold {len(numbers)} of the two or more numbers that teaching needs. "
                 "Draw on each class with a number of its own."
@@ -140,57 +134,15 @@ def _each(given: Any, name: str, images: Any) -> list[Any]:
     return list(given)
 
 
-@without_blas_threads()
 def _fit(
-    sources: list[Source],
-    settings: Settings,
-    progress: Progress,
-    lessons: dict[tuple, Lesson] | None = None,
+    sources: list[Source], settings: Settings, progress: Progress, lessons: Lessons | None = None
 ) -> tuple[Model, dict[int, Correction]]:
-    """The model, and what is known of a lone frame. `lessons` keeps the last one between calls."""
-    progress(0, "Reading a sample")
-    rgbs, marked = [source.rgb for source in sources], scribbled_frames(sources)
-    numbers, found = _numbers(sources, settings.n_classes or MAX_CLASSES), None
-    if 1 < len(numbers) == settings.n_classes and METHODS[settings.method].teachable:
-        frames = [frame for frame in marked if drawn_numbers(frame)]
-        key = (settings.colour, settings.shading, *(frame.index for frame in frames))
-        lessons = {} if lessons is None else lessons
-        if key not in lessons:
-            lessons.clear()
-            lessons[key] = Lesson(frames, rgbs, settings, progress.part(0, 0.3))
-        classifier, correction = lessons[key].teach(
-            frames, numbers, settings, progress.part(0.3, 1)
-        )
-    else:
-        frames = spread_frames(sources)
-        preprocessor, readings = read(frames, rgbs, settings, progress.part(0, 0.2))
-        correction, wanted = readings[0].correction, settings
-        while True:
-            classifier, found = find_classes(readings, preprocessor, wanted, progress.part(0.2, 1))
-            classifier = corrected(classifier, marked, naming=True) if numbers else classifier
-            if len(classifier.labels) <= (settings.n_classes or math.inf) or wanted.n_classes == 1:
-                break
-            # The strokes have added a class, so one that was found makes way.
-            wanted, progress = (
-                replace(wanted, n_classes=(wanted.n_classes or 2) - 1),
-                progress.part(1, 1),
-            )
-        classifier = replace(classifier, settings=settings)
+    """The model, and what is known of a lone frame."""
+    classifier, correction, found = train(sources, settings, progress, lessons)
     classes = tuple(ClassInfo.default(label) for label in classifier.labels)
     notes, scores = _notes(classifier, sources[0]), _scores(found, classifier)
     alone = len(sources) == sources[0].n_frames == 1 and not settings.follow_intensity
     return Model(classes, None, None, notes, classifier, scores), {0: correction} if alone else {}
-
-
-def _numbers(sources: list[Source], most: int) -> list[int]:
-    """The numbers that are drawn, if they are not too many."""
-    numbers = sorted({n for frame in scribbled_frames(sources) for n in drawn_numbers(frame)})
-    if len(numbers) > most:
-        raise InputError(
-            f"The scribbles name {len(numbers)} classes, and at most {most} are allowed. Raise "
-            "`n_classes`, or use fewer labels: they name classes, not objects."
-        )
-    return numbers
 
 
 def _scores(found: Fit | None, classifier: Classifier) -> tuple[Score, ...]:

@@ -5,20 +5,19 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from .class_set import ClassSet
 from .inputs.source import Source
 from .tiling.quality import Check
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from .model import Model
-
 _BINS = 128
 _TAIL = 30  # deviations past which a Gaussian is nothing
 
 
 def class_table(
-    sums: np.ndarray, model: "Model", source: Source, checks: list[Check] | None
+    sums: np.ndarray, model: ClassSet, source: Source, checks: list[Check] | None
 ) -> "pd.DataFrame":
     """A row for each frame and class, from `Run.sums`. A series brings its `checks`."""
     import pandas as pd

@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..engine.blocks import Spacing, shifted
+from ..engine.grid import Box
 from ..engine.sample import Place
 from ..errors import InputError
 from ..settings import MAX_LABEL
-from .windows import Box, Windows
+from .windows import Windows
 
 SMALL = 2**23  # pixels of a frame that may be held in memory whole
 # No measurement is this large. Some programs mark missing data with the largest float instead of

@@ -11,21 +11,26 @@ from ..engine.filters import blur
 from ..inputs.frame import Frame
 from ..methods import scribbles
 from ..methods.sample import stack
+from ..progress import Progress
 from ..tiling import sampling
 from ..tiling.correction import estimate
 from ..tiling.prediction import Predictor
 
+_STAGE = "Reading the strokes"
 _CALM = (0, 1.5, 1.5)  # pixels: a stroke is judged by its surroundings, not by each pixel's noise
 
 
-def corrected(classifier: Classifier, frames: list[Frame], naming: bool) -> Classifier:
+def corrected(
+    classifier: Classifier, frames: list[Frame], progress: Progress, naming: bool = False
+) -> Classifier:
     """The classifier that also gets these frames' strokes right, and the places like them.
 
     If `naming`, the strokes may give its classes other numbers first.
     """
     features, found, known, levels = [], [], [], []
     step, mixture = classifier.features.step, classifier.mixture
-    for frame in frames:
+    for done, frame in enumerate(frames):
+        progress(done / len(frames), _STAGE)
         correction = estimate(frame.near(), classifier)
         predictor = Predictor(classifier, replace(frame, fill=correction.fill), correction)
         boxes = sampling.spread_boxes(frame)
@@ -37,6 +42,7 @@ def corrected(classifier: Classifier, frames: list[Frame], naming: bool) -> Clas
             known.append(_largest(patch.known, step) * (found[-1] != NONE))
             planes = correction.planes(classifier.preprocessor, patch)[..., ::step, ::step]
             levels.append(planes[:, known[-1] > 0])
+    progress(1, _STAGE)
     if not any(map(np.any, known)) or mixture.n_terms:
         return classifier
     seen = mixture, stack(features), stack(found, NONE), stack(known, 0)
