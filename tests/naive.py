@@ -75,18 +75,13 @@ def majority(labels, n_classes, reach):
     return out
 
 
-def costs(values, surfaces, covariances, slopes=None):
+def costs(values, surfaces, covariances):
     """-ln p (class, pixel) of `values` (term + channel, pixel)."""
     n_terms = surfaces.shape[2] - 1
     residuals = values[n_terms:] - surfaces @ np.vstack([values[:1] * 0 + 1, values[:n_terms]])
-    if slopes is None:
-        classes = zip(residuals, covariances, strict=True)
-        return np.array([-multivariate_normal(cov=c).logpdf(r.T) for r, c in classes]).reshape(
-            len(surfaces), -1
-        )
-    wide = covariances[:, None] + np.einsum("in,jn->nij", slopes, slopes)
-    distances = np.einsum("kin,knij,kjn->kn", residuals, np.linalg.inv(wide), residuals)
-    return (distances + np.linalg.slogdet(2 * np.pi * wide)[1]) / 2
+    classes = zip(residuals, covariances, strict=True)
+    found = [-multivariate_normal(cov=c).logpdf(r.T) for r, c in classes]
+    return np.reshape(found, (len(surfaces), -1))
 
 
 def enumerated(likelihoods, beta):
@@ -115,38 +110,3 @@ def propagated(likelihoods, valid, betas, rounds):
         potential = np.exp(beta * np.eye(len(likelihoods)))
         inbox[receiver][sender] = potential @ belief(sender, receiver)
     return np.transpose([belief(at) for at in inbox]).reshape(likelihoods.shape) * valid
-
-
-def soften_and_slope(values, softening, limit, depth_share, noise):
-    """Pixel by pixel. Past the border the edge repeats."""
-    padded = np.pad(values.astype(float), [(0, 0), *[(1, 1)] * 3], mode="edge")
-    soft, slopes, binomial = np.empty(values.shape), np.zeros(values.shape), np.array([1, 2, 1]) / 4
-
-    def limited(line):
-        steps = np.diff(line)
-        size = min(abs(steps.mean()), 3 * abs(steps).min())
-        return np.sign(steps[0]) * size if steps.prod() > 0 else 0.0
-
-    for z, y, x in np.ndindex(values.shape[1:]):
-        centre = values[:, z, y, x]
-        cubes = padded[:, z : z + 3, y : y + 3, x : x + 3] - centre[:, None, None, None]
-        cubes = np.nan_to_num(cubes)
-        soft[:, z, y, x] = (
-            centre + softening * cubes[:, 1].clip(-limit, limit) @ binomial @ binomial
-        )
-        lines = [(binomial @ c[1], c[1] @ binomial, depth_share * c[:, 1, 1]) for c in cubes]
-        gradients = np.array([[limited(line) for line in channel] for channel in lines])
-        tensor = gradients.T @ gradients
-        if tensor.trace() > noise:
-            direction = tensor[tensor.diagonal().argmax()]
-            length = np.sqrt(1 - noise / tensor.trace()) / np.linalg.norm(direction)
-            slopes[:, z, y, x] = gradients @ direction * length
-    return soft, slopes
-
-
-def evened(values, coefficients, low, high, level, contrast, fading, dimmest):
-    """A whole frame (z, y, x) under even light."""
-    z, y, x = np.meshgrid(*((2 * np.arange(n) + 1) / n - 1 for n in values.shape), indexing="ij")
-    height = np.polynomial.polynomial.polyval3d(z, y, x, coefficients).clip(low, high)
-    gain = np.maximum(1 + contrast * height, dimmest) * np.exp(fading * z)
-    return level + (values - level - height) / gain

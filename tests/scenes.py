@@ -47,6 +47,21 @@ def lamp(shape, depth):
     return 1 - depth * (y**2 + x**2) / (0.6**2 + 0.55**2)
 
 
+def textured(rng, truth):
+    """Classes of one mean, each with a grain that is three times as strong as the last one's."""
+    grain = ndimage.gaussian_filter(rng.normal(size=truth.shape), 1.2, axes=(-2, -1))
+    return rng.normal(1000 + 30 * 3.0**truth * grain, 4).round().astype(np.uint16)
+
+
+def strokes(truth, names, length=40):
+    """A dab well inside each class of `names`, which maps it to its number."""
+    drawn = np.zeros_like(truth)
+    for k, name in names.items():
+        depth = ndimage.distance_transform_edt(np.pad(truth == k, 1))[(slice(1, -1),) * truth.ndim]
+        drawn.flat[np.argsort(-depth, axis=None)[:length]] = name
+    return drawn
+
+
 def wrong(labels, truth):
     """The share of pixels with the wrong number."""
     return np.mean(np.asarray(labels) != truth)

@@ -16,14 +16,15 @@ LAYERS = [
     "errors",
     "settings progress inputs.image inputs.axes",
     "engine",
-    "methods",
-    "auto",
     "files samples",
     "inputs.placement inputs.deferred inputs.layers",
     "inputs",
-    "classifier scoring",
+    "preprocessing",
+    "methods",
+    "classifier",
     "tiling",
-    "training tables",
+    "training class_set migration",
+    "tables",
     "result",
     "model",
     "segmentation",
@@ -40,28 +41,32 @@ MODULES = {
 }
 
 
-def imports(node, package):
-    """The full name of all that is imported when the code runs, within functions too."""
+def imports(node, package, typing):
+    """The full name of all that is imported within functions too, and if `typing` for types."""
     if isinstance(node, ast.Import):
         yield from (alias.name for alias in node.names)
     elif isinstance(node, ast.ImportFrom):
         base = resolve_name("." * node.level + (node.module or ""), package)
         yield from (f"{base}.{alias.name}" for alias in node.names)
-    elif not (isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"):
+    elif typing or not (isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"):
         for child in ast.iter_child_nodes(node):
-            yield from imports(child, package)
+            yield from imports(child, package, typing)
 
 
-@pytest.fixture(scope="module")
-def edges():
+def pairs(typing):
     """Pairs of a module and a name that it imports."""
     return [
         (module, name)
         for module, path in MODULES.items()
         for name in imports(
-            ast.parse(path.read_bytes()), f"napari_bayesseg.{module}".rpartition(".")[0]
+            ast.parse(path.read_bytes()), f"napari_bayesseg.{module}".rpartition(".")[0], typing
         )
     ]
+
+
+@pytest.fixture(scope="module")
+def edges():
+    return pairs(typing=False)
 
 
 def height(name):
@@ -70,8 +75,10 @@ def height(name):
     return heights.get(".".join(parts[:2]), heights[parts[0]])
 
 
-def test_imports_point_one_way(edges):
-    ours = [(module, name) for module, name in edges if name.startswith("napari_bayesseg.")]
+def test_imports_point_one_way_even_for_types():
+    ours = [
+        (module, name) for module, name in pairs(typing=True) if name.startswith("napari_bayesseg.")
+    ]
     assert len(ours) > len(MODULES)
     assert [(module, name) for module, name in ours if height(name) > height(module)] == []
 

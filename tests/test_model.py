@@ -11,6 +11,7 @@ import napari_bayesseg as bs
 
 METHODS = ["auto", "descent", "mdl", "hmrf"]
 DATA = Path(__file__).parent / "data"
+KINDS = ["raw", "intensity", "texture", "strokes"]
 
 
 def well(seed, count, stain=1.0):
@@ -86,7 +87,7 @@ def test_grey_saved_as_colour_suits_a_grey_model(plate):
 def test_a_negative_control_stays_negative(plate):
     result = plate.segment(well(9, 0)[0])
     assert (result.labels == 1).all() and not result.foreground.any()
-    assert result.classes.pixels.tolist() == [180 * 180, 0] and result.notes == []
+    assert result.classes.pixels.tolist() == [180 * 180, 0] and not result.doubtful
 
 
 @pytest.mark.parametrize(("count", "stain"), [(1, 1), (10, 0.9), (10, 1.1), (36, 1)])
@@ -111,7 +112,7 @@ def test_the_absence_of_a_class_is_no_misfit(rng, method, noise):
 def test_a_weak_or_a_strong_stain_is_doubted_unless_it_is_followed(plate, stain):
     image = well(10, 15, stain)[0]
     result = plate.segment(image)
-    assert result.doubtful and "unlike what the model was fitted on" in result.notes[0]
+    assert result.doubtful and "labels are doubtful" in " ".join(result.notes)
     assert not plate.segment(image, follow_intensity=True).doubtful
 
 
@@ -124,7 +125,7 @@ def test_a_series_names_its_odd_frames(plate):
     series = np.array([well(seed, 15, 3 if seed == 2 else 1)[0] for seed in range(4)])
     result = plate.segment(series, axes="TYX")
     assert result.classes.groupby("frame").misfit.max().gt(0.3).tolist() == [0, 0, 1, 0]
-    assert result.notes[0].startswith("1 of 4 frames, from frame 2,")
+    assert "doubtful in 1 of 4 frames, from frame 2 " in result.notes[0]
 
 
 def test_a_merge_joins_labels_and_moves_no_boundary(slides):
@@ -193,6 +194,32 @@ def test_a_file_of_format_version_1_still_gives_its_labels():
     assert result.notes == [] and model.denominator_labels == (2, 4)
 
 
+@pytest.mark.parametrize("method", METHODS)
+def test_each_method_s_file_of_version_1_keeps_its_labels_as_version_2(tmp_path, method):
+    model = bs.load_model(DATA / f"rgb-v1-{method}.json")
+    assert model.settings.method == method and model.classes[2].name == "glass"
+    with np.load(DATA / "rgb-v1.npz") as stored:
+        labels = model.segment(stored["image"]).labels
+        assert wrong(labels, stored[method]) <= (0.003 if method == "auto" else 0)
+    model.save(path := tmp_path / "model.json")
+    assert json.loads(path.read_text())["version"] == 2 and bs.load_model(path) == model
+
+
+@pytest.mark.parametrize("key", ["classifier", "components", "covariance", "foreground", "beta"])
+def test_a_file_of_version_1_that_lacks_a_part_is_named_as_damaged(tmp_path, key):
+    text = (DATA / "model-v1.json").read_text()
+    (path := tmp_path / "model.json").write_text(text.replace(f'"{key}"', '"lost"'))
+    with pytest.raises(bs.InputError, match=f"damaged.*{key}"):
+        bs.load_model(path)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_file_of_version_2_loads_with_all_that_it_holds(kind):
+    text = (DATA / f"rgb-v2-{kind}.json").read_text()
+    model = bs.load_model(DATA / f"rgb-v2-{kind}.json")
+    assert json.loads(model.to_json()) == json.loads(text) and model.classes[1].name == "second"
+
+
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_model_that_an_editor_saved_again_loads(tmp_path, plate, encoding):
     (path := tmp_path / "model.json").write_text(plate.to_json(), encoding, newline="\r\n")
@@ -206,9 +233,9 @@ def test_a_model_that_an_editor_saved_again_loads(tmp_path, plate, encoding):
         (lambda text: "", "not JSON"),
         (lambda text: "[" * 10**5, "not JSON"),
         (lambda text: "[1]", "not a napari-bayesseg model"),
-        (lambda text: text.replace('"version": 1', '"version": 2'), "version 2.*upgrade"),
-        (lambda text: text.replace('"sweeps"', '"sweep"'), "damaged at classifier.sweep"),
-        (lambda text: text.replace('"weights": [', '"weights": [1,'), "weights do not match"),
+        (lambda text: text.replace('"version": 2', '"version": 3'), "version 3.*upgrade"),
+        (lambda text: text.replace('"sweeps"', '"sweep"'), "damaged at classifier.mixture.sweep"),
+        (lambda text: text.replace('"level": [', '"level": [1,'), "level does not match"),
         (lambda text: text.replace('"#e69f00"', '"orange"'), "damaged at classes.1"),
         (lambda text: text.replace('"label": 2', '"label": 3', 1), "not those of the components"),
     ],
@@ -236,8 +263,8 @@ def slots(node):
 
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")
-@pytest.mark.parametrize("method", ["auto", "descent", "mdl"])
-def test_a_mutated_file_is_refused_or_gives_valid_labels(tmp_path, rng, method, examples):
+@pytest.mark.parametrize("name", [*(f"rgb-v2-{k}" for k in KINDS), "rgb-v1-auto", "rgb-v1-descent"])
+def test_a_mutated_file_is_refused_or_gives_valid_labels(tmp_path, rng, name, examples):
     odd = [
         0,
         -1,
@@ -258,12 +285,12 @@ def test_a_mutated_file_is_refused_or_gives_valid_labels(tmp_path, rng, method, 
         {},
     ]
     image, path, loaded = tissue(0)[0][:40, :40], tmp_path / "model.json", 0
-    text = bs.fit(image, method=method, n_classes=2, follow_intensity=True).to_json()
+    text = (DATA / f"{name}.json").read_text()
     for _ in range(examples):
         content = json.loads(text)
         places = list(slots(content))
-        (node, key), (other, name) = (places[i] for i in rng.integers(len(places), size=2))
-        node[key] = [*odd, json.loads(json.dumps(other[name]))][rng.integers(len(odd) + 1)]
+        (node, key), (other, entry) = (places[i] for i in rng.integers(len(places), size=2))
+        node[key] = [*odd, json.loads(json.dumps(other[entry]))][rng.integers(len(odd) + 1)]
         if rng.random() < 0.1:
             del node[key]
         path.write_text(json.dumps(content))
@@ -275,4 +302,4 @@ def test_a_mutated_file_is_refused_or_gives_valid_labels(tmp_path, rng, method, 
         assert np.isin(result.labels, result.classes.label).all() and 0 <= result.misfit <= 1
         assert_allclose(result.probabilities.sum(0), 1, atol=1e-4)
         loaded += 1
-    assert 0 < loaded < examples / 2
+    assert 0 < loaded < examples

@@ -21,6 +21,7 @@ DTYPES = ["?", "u1", "i1", "u2", ">u2", "i2", "u4", "i8", "u8", "f2", "f4", ">f4
 CHOICES = {
     "n_classes": [1, 2, 3, 5, MAX_CLASSES],
     "max_classes": [1, 2, 12],
+    "features": ["intensity", "texture", "texture"],
     "beta": [0, 0.3, 10],
     "shading": [False],
     "polarity": ["bright", "dark"],
@@ -107,6 +108,8 @@ def any_call(seed):
     if rng.random() < 0.25:
         numbers = rng.choice(pick(rng, [[1], [2, 255], [1, 2, 3]]), excluded.shape)
         keywords["scribbles"] = any_region(rng, excluded.shape) * numbers
+        if rng.random() < 0.5:  # a count for each number, which teaches
+            keywords["n_classes"] = max(np.count_nonzero(np.unique(keywords["scribbles"])), 1)
     holder = pick(rng, [np.asfortranarray, da.from_array, np.ma.masked_invalid, *[np.asarray] * 5])
     image.flags.writeable = False
     return holder(image), keywords, excluded
@@ -121,9 +124,13 @@ def check_arrays(result, excluded):
     beliefs = np.asarray(result.probabilities)
     assert beliefs.dtype == np.float32 and len(beliefs) == len(names) and beliefs.min() >= 0
     assert_allclose(beliefs.sum(0), labels > 0, atol=1e-4)
-    assert_allclose(result.uncertainty, (labels > 0) - beliefs.max(0), atol=1e-4)
+    uncertainty = np.asarray(result.uncertainty)
+    assert 0 <= uncertainty.min() <= uncertainty.max() <= 1 and not uncertainty[labels == 0].any()
+    if result.features != "strokes":
+        assert_allclose(uncertainty, (labels > 0) - beliefs.max(0), atol=1e-4)
     foreground = np.asarray(result.foreground)
-    assert foreground.dtype == bool and not foreground[labels == 0].any()
+    assert foreground.dtype == bool
+    assert_array_equal(foreground, np.isin(labels, result.model.object_labels))
     assert result.shading is None or np.isfinite(result.shading).all()
     return labels
 
@@ -159,6 +166,7 @@ def check_call(seed, path):
 
 def test_any_call_gives_valid_values_or_an_input_error(tmp_path, examples):
     causes = "too few for|No pixel|needs an RGB|scribbles name|no way to keep|same channels"
+    causes += "|only on pixels that are left out"
     refused = 0
     for seed in range(examples):
         print("seed", seed)

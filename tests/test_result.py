@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scenes import patches, steps, wrong
 
 import napari_bayesseg as bs
+from napari_bayesseg.inputs import source
 
 METHODS = ["auto", "descent", "mdl", "hmrf"]
 either = pytest.mark.parametrize("hold", [np.asarray, da.from_array], ids=["eager", "lazy"])
@@ -82,10 +83,13 @@ def test_the_scores_mark_the_chosen_count(image, method):
     result = bs.segment(image, method=method, max_classes=5)
     scores, column = result.scores, "MDL" if method in ("mdl", "hmrf") else "H_s"
     assert scores.n_classes.tolist() == [1, 2, 3, 4, 5] and scores[column].notna().all()
-    assert scores.query("chosen").n_classes.item() == result.n_classes
+    assert (
+        scores.query("chosen").n_classes.item() == result.n_classes == scores[column].argmin() + 1
+    )
     assert scores.query("chosen").reason.item()
     given = bs.fit(image, method=method, n_classes=2).scores
-    assert given[["n_classes", "reason"]].values.tolist() == [[2, "the count was given"]]
+    chosen = given.query("chosen")[["n_classes", "reason"]]
+    assert chosen.values.tolist() == [[2, "the count was given"]]
 
 
 @either
@@ -126,7 +130,7 @@ def test_progress_rises_to_one_and_any_call_can_cancel(rng, method):
     assert_array_equal(run(None).labels, first.labels)
 
 
-@pytest.mark.parametrize("name", ["scales", "probabilities", "foreground", "classes", "misfit"])
+@pytest.mark.parametrize("name", ["scales", "probabilities", "uncertainty", "classes", "misfit"])
 def test_a_cancelled_attribute_can_be_asked_for_again_and_is_then_kept(image, name):
     result, calls = bs.segment(image), []
     with pytest.raises(bs.Cancelled):
@@ -202,3 +206,32 @@ def test_corrected_labels_are_what_the_tables_measure(image, truth, hold):
 def test_a_result_can_be_pickled(image):
     result = bs.segment(image)
     assert pickle.loads(pickle.dumps(result)).classes.equals(result.classes)
+
+
+def test_an_empty_class_and_a_constant_image_are_noted(rng, truth, image):
+    model = bs.fit(image).rename(3, "bright")
+    assert model.segment(steps(rng, np.minimum(truth, 2), 0.2)).notes == ["No pixel is in bright."]
+    for result in (bs.segment(0 * image + 7), model.segment(0 * image + 1000)):
+        assert np.ptp(result.labels) == 0 and not result.foreground.any() and result.doubtful
+        assert "one value throughout" in " ".join(result.notes)
+
+
+def test_a_refilled_buffer_does_not_change_a_result(image, truth):
+    buffer, mask = image.copy(), truth > 0
+    result, expected = bs.segment(buffer, mask=mask), bs.segment(image)
+    buffer[:], mask[:40] = image[::-1], False
+    assert_array_equal(result.probabilities, expected.probabilities)
+    assert result.classes.equals(expected.classes)
+
+
+@pytest.mark.parametrize("name", ["classes", "probabilities", "scales", "misfit", "histogram"])
+def test_a_buffer_too_large_to_copy_is_watched(image, monkeypatch, name):
+    monkeypatch.setattr(source, "_MOST_COPIED", image.nbytes - 1)
+    result = bs.segment(image).compute("uncertainty")
+    kept, edited = result.uncertainty, result.with_model(result.model.merge([1, 2]))
+    image[:] = image[::-1]
+    for stale in (result, edited, result.with_labels(result.labels)):
+        with pytest.raises(bs.InputError, match="has changed since"):
+            stale.histogram() if name == "histogram" else getattr(stale, name)
+    assert result.uncertainty is kept
+    assert_array_equal(result.foreground, np.isin(result.labels, result.model.object_labels))

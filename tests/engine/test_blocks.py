@@ -61,3 +61,18 @@ def test_enlarge(rng):
 )
 def test_blocks_are_about_cubic(spacing, depth, expected):
     assert blocks.block_shape(8, spacing, depth) == expected
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 1), (1, 29, 38), (7, 14, 19)])
+@pytest.mark.parametrize("block", [(1, 1, 1), (1, 4, 4), (2, 4, 2)])
+def test_settle_fixes_the_blocks_that_no_boundary_and_no_pixel_doubts(rng, shape, block):
+    costs, grid = np.abs(naive.planes(rng, 3, shape, gaps=0.02)), blocks.grid_shape(shape, block)
+    labels = (3 * np.indices(grid)[2] // grid[2]).astype(np.uint8)
+    labels[rng.random(grid) < 0.05] = blocks.NONE
+    expected = costs.copy()
+    for at in np.argwhere(~naive.boundary(labels) & (labels != blocks.NONE)):
+        part = expected[:, *map(slice, at * block, (at + 1) * block)]
+        if not (part[labels[*at]] >= 2).any():
+            part[:] = 0 * part + 9 * (np.arange(3) != labels[*at])[:, None, None, None]
+    blocks.settle(costs, labels, block, 2, 9)
+    assert_array_equal(costs, expected)

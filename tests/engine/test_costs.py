@@ -2,6 +2,7 @@ import naive
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import logsumexp
 
 from napari_bayesseg.engine import costs
 from napari_bayesseg.engine.gaussians import Gaussians
@@ -12,13 +13,11 @@ lengths = pytest.mark.parametrize("length", [1, 1024, 2051])
 
 @lengths
 @pytest.mark.parametrize(("n_channels", "n_terms"), [(1, 0), (3, 0), (2, 3)])
-@pytest.mark.parametrize("widened", [False, True])
-def test_pixel_costs(rng, length, n_channels, n_terms, widened):
+def test_pixel_costs(rng, length, n_channels, n_terms):
     parameters = naive.gaussians(rng, 3, n_channels, n_terms)
     values = naive.planes(rng, n_terms + n_channels, (length,))
-    slopes = 3 * naive.planes(rng, n_channels, (length,), gaps=0) if widened else None
-    found = costs.pixel_costs(values, Gaussians.from_parameters(*parameters, np.ones(3)), slopes)
-    assert_allclose(found, naive.costs(values, *parameters, slopes), rtol=1e-4, atol=1e-4)
+    found = costs.pixel_costs(values, Gaussians.from_parameters(*parameters, np.ones(3)))
+    assert_allclose(found, naive.costs(values, *parameters), rtol=1e-4, atol=1e-4)
 
 
 @lengths
@@ -30,10 +29,14 @@ def test_likelihoods_peak_at_one_and_are_flat_where_excluded(rng, length):
     assert_allclose(values, expected, rtol=1e-5)
 
 
-def test_a_pixel_far_from_every_class_has_a_weak_vote():
-    values = np.float32([[1, 30], [21, 50], [2, 31]])
-    costs.to_likelihoods(values, stray=20, trust=3)
-    assert_allclose(-np.log(values), [[0, 0], [20, 3], [1, 1]], atol=1e-5)
+@lengths
+@pytest.mark.parametrize("classes", [[0], [0, 0, 0], [0, 1, 2], [0, 0, 1, 2, 2, 2]], ids=str)
+@pytest.mark.parametrize("cap", [7, np.inf])
+def test_a_class_adds_the_likelihoods_of_its_gaussians(rng, length, classes, cap):
+    values, classes = 8 * naive.planes(rng, len(classes), (length,)), np.array(classes)
+    sums = np.array([-logsumexp(-values[classes == k], axis=0) for k in np.unique(classes)])
+    expected = np.minimum(sums - sums.min(0), cap)
+    assert_allclose(costs.class_costs(values, classes, cap), expected, atol=2e-4)
 
 
 @lengths

@@ -1,3 +1,4 @@
+import naive
 import numpy as np
 import pytest
 from scipy import ndimage
@@ -44,21 +45,26 @@ def test_despike_removes_hot_pixels_and_keeps_lines():
     np.testing.assert_array_equal(filters.despike(hot), clean)
 
 
+@pytest.mark.parametrize("shape", [*SHAPES, (2, 16, 24)])
+@pytest.mark.parametrize("step", [1, 2, 4, 8])
+def test_shrink_takes_means_of_blocks(shape, step):
+    data = volume((2, *shape))
+    expected = naive.per_block(lambda part: part.mean((1, 2, 3)), data, (1, step, step))
+    found = filters.shrink(data, step)
+    assert found.shape == expected.shape
+    # Halving again and again weighs the pixels of a partial block unequally.
+    whole = np.s_[..., : shape[1] // step, : shape[2] // step] if step > 2 else ...
+    np.testing.assert_allclose(found[whole], expected[whole], atol=1e-6)
+    np.testing.assert_allclose(filters.shrink(0 * data + 3, step), 3)
+
+
 @pytest.mark.parametrize("shape", SHAPES)
-def test_halve_takes_means_of_blocks(shape):
-    data = volume(shape)
-    expected = [
-        [
-            [plane[y : y + 2, x : x + 2].mean() for x in range(0, shape[2], 2)]
-            for y in range(0, shape[1], 2)
-        ]
-        for plane in data
-    ]
-    np.testing.assert_allclose(filters.halve(data), expected, atol=1e-6)
-
-
-@pytest.mark.parametrize("step", [1, 2, 8])
-def test_exceeds_interpolates_the_surface(step):
-    data, coarse = volume((2, 37, 45)), volume((2, -(-37 // step), -(-45 // step))) / 2
-    surface = ndimage.zoom(coarse, (1, step, step), order=1, mode="nearest", grid_mode=True)
-    assert np.array_equal(filters.exceeds(data, coarse, step), data > surface[:, :37, :45])
+@pytest.mark.parametrize("steps", [(1, 1, 1), (1, 2, 2), (1, 8, 8), (3, 4, 5)])
+def test_interpolate_joins_the_centres_of_cells_in_any_box(shape, steps):
+    grid = volume((2, *shape))
+    whole = ndimage.zoom(grid, (1, *steps), order=1, mode="nearest", grid_mode=True)
+    np.testing.assert_allclose(filters.interpolate(grid, steps, whole.shape[1:]), whole, atol=1e-5)
+    origin = tuple(n // 3 for n in whole.shape[1:])
+    part = whole[:, *(slice(start, 2 * start + 1) for start in origin)]
+    found = filters.interpolate(grid, steps, part.shape[1:], origin)
+    np.testing.assert_allclose(found, part, atol=1e-5)

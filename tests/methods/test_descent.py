@@ -12,7 +12,9 @@ from napari_bayesseg.engine.blocks import boundary, enlarge
 from napari_bayesseg.engine.fitting import cycle
 from napari_bayesseg.engine.partition import Partition
 from napari_bayesseg.methods import descent
-from napari_bayesseg.methods.common import block_units
+from napari_bayesseg.engine.sample import Place
+from napari_bayesseg.methods.mixture import with_terms
+from napari_bayesseg.methods.sample import block_units
 
 
 @pytest.mark.parametrize("seed", range(24))
@@ -21,7 +23,7 @@ def test_j_never_rises(seed):
     n_channels, count, truth = 1 + seed % 3, 2 + seed % 7, patches(rng, (1, 45, 50), 3, 5)
     planes = rng.normal(truth, 0.3 * truth, (n_channels, *truth.shape)).astype(np.float32)
     if seed % 2:
-        planes = descent.with_terms(planes, *np.mgrid[:1, -1:1:45j, -1:1:50j], 3)
+        planes = with_terms(planes, Place((0, 0, 0), truth.shape), 3)
     units = block_units(planes, (1, 4, 4), 1000)
     partition = Partition(units, rng.permutation(units.shape[1]) % count, count)
     floor = np.full(n_channels, 0.2 if seed % 4 > 1 else 1e-6)  # one that binds, or not
@@ -49,8 +51,8 @@ def test_h_s_is_the_misfit_plus_the_partitions_plus_the_parameters(rng):
 
 def test_the_paper_s_mosaic_is_divided_into_its_textures():
     image, truth = bs.samples.mosaic()
-    result = bs.segment(image, method="descent", n_classes=3)
-    assert class_error(result.labels, truth) < 0.03
+    result = bs.segment(image, method="descent")
+    assert result.n_classes == 3 and class_error(result.labels, truth) < 0.03
 
 
 def test_classes_that_differ_only_in_variance_are_found(rng):

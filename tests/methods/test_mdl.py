@@ -54,4 +54,6 @@ def test_only_true_colour_is_taken_to_luv(rng, axes, colour):
     truth = patches(rng, (64, 64), 2, 6)
     image = rng.normal(np.array([[150, 60, 60], [90, 160, 90]])[truth - 1], 5).astype(np.uint8)
     result = bs.segment(image, axes=axes, method="mdl", n_classes=2)
-    assert result.model.classifier.features.colour == colour and wrong(result.labels, truth) == 0
+    assert (
+        result.model.classifier.preprocessor.colour == colour and wrong(result.labels, truth) == 0
+    )

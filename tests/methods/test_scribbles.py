@@ -1,21 +1,11 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from scenes import patches, steps, wrong
-from scipy import ndimage
+from scenes import patches, steps, strokes, wrong
 
 import napari_bayesseg as bs
 
 methods = pytest.mark.parametrize("method", ["auto", "descent", "mdl", "hmrf"])
-
-
-def strokes(truth, names, length=40):
-    """A dab well inside each class of `names`, which maps it to its number."""
-    drawn = np.zeros_like(truth)
-    for k, name in names.items():
-        depth = ndimage.distance_transform_edt(np.pad(truth == k, 1))[(slice(1, -1),) * truth.ndim]
-        drawn.flat[np.argsort(-depth, axis=None)[:length]] = name
-    return drawn
 
 
 @pytest.fixture

@@ -8,10 +8,10 @@ import pandas as pd
 import pytest
 import zarr
 from numpy.testing import assert_allclose, assert_array_equal
-from scenes import lamp, levels, patches, photograph, spots, steps, wrong
+from scenes import lamp, levels, patches, photograph, spots, steps, strokes, textured, wrong
 
 import napari_bayesseg as bs
-from napari_bayesseg.tiling import grid
+from napari_bayesseg.engine import grid
 
 METHODS = ["auto", "descent", "mdl", "hmrf"]
 ARRAYS = ["labels", "probabilities", "uncertainty", "foreground", "shading"]
@@ -27,7 +27,9 @@ def small_tiles(monkeypatch):
     """Many tiles and chunks in a small image."""
     monkeypatch.setattr(grid, "_PLANE_TILE", (1, 32, 64))
     monkeypatch.setattr(grid, "_VOLUME_TILE", (16, 16, 32))
-    monkeypatch.setattr(grid, "_CHUNK_TILES", {1: (1, 2, 1), 16: (1, 2, 1)})
+    monkeypatch.setattr(grid, "_PLANE_CHUNK", (1, 64, 64))
+    monkeypatch.setattr(grid, "_VOLUME_CHUNK", (16, 32, 32))
+    monkeypatch.setattr(grid, "_WIDE_MARGIN", 999)
 
 
 def assert_same(one, other):
@@ -115,6 +117,22 @@ def test_tiles_leave_no_seams(rng, request, monkeypatch, method, shape):
     assert wrong(tiled.labels, whole.labels) <= (1e-3 if whole.beta else 0)
     for size, labels in whole.scales.items():
         assert_array_equal(tiled.scales[size], labels)
+
+
+@pytest.mark.parametrize("kind", ["intensity", "texture", "strokes"])
+@pytest.mark.parametrize("shape", [(190, 250), (12, 70, 100)], ids=str)
+def test_features_leave_no_seams_between_tiles_or_chunks(rng, request, kind, shape):
+    truth, axes = patches(rng, shape, 2, 14), "ZYX"[-len(shape) :]
+    image = photograph(rng, 90 * truth, 2) if kind == "intensity" else textured(rng, truth)
+    how = {"scribbles": strokes(truth, {1: 1, 2: 2})} if kind == "strokes" else {"features": kind}
+    model = bs.fit(image, axes=axes, n_classes=2, **how)
+    whole = model.segment(image, axes=axes).compute("uncertainty")
+    request.getfixturevalue("small_tiles")
+    tiled, lazy = (model.segment(i, axes=axes) for i in (image, HOLDERS["dask"](image)))
+    assert model.features == kind and lazy.labels.npartitions > 4
+    assert wrong(tiled.labels, whole.labels) <= 1e-3
+    assert np.abs(tiled.uncertainty - whole.uncertainty).mean() <= 1e-3
+    assert_array_equal(lazy.labels, tiled.labels)
 
 
 class Counted:

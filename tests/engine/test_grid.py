@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from napari_bayesseg.tiling import grid
+from napari_bayesseg.engine import grid
 
 
 def covered(shape, boxes):
