@@ -159,7 +159,10 @@ class TaughtFeatures(FeatureSet):
     name: ClassVar[str] = "strokes"
 
     def __post_init__(self) -> None:
-        if not (self.matrix.ndim == 2 and np.abs(self.matrix).max() < 1e12):
+        if not (
+            self.matrix.ndim == 2
+            and np.abs(np.r_[self.matrix.ravel(), self.grey, self.usual]).max() < 1e12
+        ):
             raise ValueError("the weights of the filters are out of range")
 
         if len(self.usual) + 1 != self.matrix.shape[1]:

@@ -53,6 +53,8 @@ class TextureFeatures(FeatureSet):
     def __post_init__(self) -> None:
         if not (1 <= self.window <= 32 and 3 <= len(self.faint) <= len(OCTAVES)):
             raise ValueError("the texture's window or octaves are out of range")
+        if not all(abs(weight) < 1e12 for weight in self.weights):
+            raise ValueError("the texture's weights are out of range")
         if not all(1e-12 < value < 1e12 for value in (self.spread, *self.faint)):
             raise ValueError("the texture's units are out of range")
 
@@ -92,7 +94,7 @@ class TextureFeatures(FeatureSet):
     def places(self, planes: np.ndarray, spacing: Spacing) -> Places:
         """The features of a window of a sample. The half that changes least is interior."""
         found = self.transform(planes, spacing)
-        found[:, np.isnan(shrink(planes[-1], self.step))] = np.nan
+        found[:, np.isnan(shrink(planes[-1], self.step)) | np.isnan(found).any(0)] = np.nan
         slope = slopes(found, (max(spacing[0] / self.step, 1), 1, 1))
         return Places(found, found, slope <= quantile(slope, 0.5))
 
