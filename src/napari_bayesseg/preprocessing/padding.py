@@ -58,7 +58,7 @@ def _pads(lines: list[np.ndarray], fill: tuple, depth: int, width: int) -> bool:
         steps.append(np.abs(np.diff(distance))[(distance[:, 1:] > 0) & (distance[:, :-1] > 0)])
         for way in (distance, distance[:, ::-1]):
             at = [way[:, i : i - _RUN - _INNER - 1] for i in range(_RUN + _INNER + 1)]
-            entry = (sum(at[:_RUN]) == 0) & (at[_RUN] > 0)
+            entry = ~np.any(at[:_RUN], axis=0) & (at[_RUN] > 0)
             outer.append(at[_RUN + depth][entry])
             inner.append(at[-1][entry])
     edge, inside, step = map(np.concatenate, (outer, inner, steps))
