@@ -53,25 +53,33 @@ def varied_boxes(overview: Overview, light: Estimate, taken: list[Box], count: i
     """
     size = np.array(window_shape(overview.shape))
     slots = -(-np.array(overview.shape) // size)
-    counts = np.zeros((len(light.field.level), slots.prod() * _BINS))
+    visited, entries = [], []  # a vast frame has far more slots than its overview visits
     for means, corner in overview.parts:
         sides = zip(
             np.ogrid[tuple(map(slice, means.shape[1:]))], corner, overview.block, strict=True
         )
-        z, y, x = ((i + start) * n // m for (i, start, n), m in zip(sides, size, strict=True))
-        known = ~np.isnan(means[-1])
-        slot = (((z * slots[1] + y) * slots[2] + x) * _BINS)[known]
-        for row, plane, level in zip(counts, means, light.field.level, strict=True):
+        along = [(i + start) * n // m for (i, start, n), m in zip(sides, size, strict=True)]
+        firsts = [int(index.flat[0]) if index.size else 0 for index in along]
+        z, y, x = (index - first for index, first in zip(along, firsts, strict=True))
+        shape = tuple(int(index.max(initial=0)) + 1 for index in (z, y, x))
+        known, rows = ~np.isnan(means[-1]), []
+        slot = (((z * shape[1] + y) * shape[2] + x) * _BINS)[known]
+        for plane, level in zip(means, light.field.level, strict=True):
             rise = np.arcsinh((plane[known] - np.float32(level)) / np.float32(8 * light.deviation))
             bins = (2 * rise + _BINS / 2).clip(0, _BINS - 1).astype(int)
-            row += np.bincount(slot + bins, minlength=len(row))
-    table = counts.reshape(len(counts), -1, _BINS).swapaxes(0, 1).reshape(slots.prod(), -1)
-    used = [
+            rows.append(np.bincount(slot + bins, minlength=math.prod(shape) * _BINS))
+        entries.append(np.hstack([row.reshape(-1, _BINS) for row in rows]))
+        visited.append(np.ravel_multi_index(tuple((np.argwhere(np.ones(shape)) + firsts).T), slots))
+    places, row_of = np.unique(np.concatenate(visited), return_inverse=True)
+    table = np.zeros((len(places), entries[0].shape[1]))
+    np.add.at(table, row_of, np.vstack(entries))
+    corners = [
         np.ravel_multi_index(
             [-(-side.start // m) for side, m in zip(box, size, strict=True)], slots, "clip"
         )
         for box in taken
     ]
+    used = np.isin(places, corners)
     seen, table[used] = table[used].sum(0), 0
     free, found = np.flatnonzero(table.any(1)), []
     table = table[free][:, columns := table.any(0)]
@@ -79,7 +87,7 @@ def varied_boxes(overview: Overview, light: Estimate, taken: list[Box], count: i
     for _ in range(min(count, len(free))):
         best = np.log1p(seen + table).sum(1).argmax()
         if table[best].any():
-            found.append(np.unravel_index(free[best], slots))
+            found.append(np.unravel_index(places[free[best]], slots))
         seen, table[best] = seen + table[best], 0
     return [box_at(tuple(map(int, slot)), tuple(size.tolist()), overview.shape) for slot in found]
 
