@@ -1,5 +1,6 @@
 """Strokes on classes that were found: they name them, correct them, or add one."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -29,23 +30,29 @@ def _numbers(known: np.ndarray) -> list[int]:
     return (np.flatnonzero(np.bincount(known.ravel())[1:]) + 1).tolist()
 
 
+def _strokes(found: np.ndarray, known: np.ndarray) -> Iterator[tuple[int, int, np.ndarray]]:
+    """Each number, each class that it was drawn on, and where."""
+    for number in _numbers(known):
+        covered = np.bincount(found[known == number])
+        for k in np.flatnonzero(covered >= min(_STRAYED * covered.sum(), covered.max())).tolist():
+            yield number, k, (known == number) & (found == k)
+
+
 def name_classes(
     mixture: Mixture, planes: np.ndarray, found: np.ndarray, known: np.ndarray, labels: list[int]
 ) -> list[int]:
     """New labels for the classes, where strokes name them.
 
-    One number that a class already has is a correction. Otherwise each number goes to the class
+    One number that a class already has is a correction. Otherwise each number goes to the classes
     that its strokes look like, and the other classes take the free numbers, in their order.
     """
     numbers = _numbers(known)
     if len(numbers) == 1 and numbers[0] in labels:
         return labels
-    named = [0] * len(labels)
-    for number in numbers:
-        top = int(np.bincount(found[known == number]).argmax())
-        stroke = (known == number) & (found == top)
-        if not named[top] and _proposal(mixture, planes, found, stroke, top)[1] > _ALIKE:
-            named[top] = number
+    named, strokes = [0] * len(labels), _strokes(found, known)
+    for number, k, stroke in sorted(strokes, key=lambda entry: -np.count_nonzero(entry[2])):
+        if not named[k] and _proposal(mixture, planes, found, stroke, k)[1] > _ALIKE:
+            named[k] = number
     free = (number for number in range(1, 256) if number not in numbers)
     for k in np.argsort(labels):
         named[k] = named[k] or next(free)
@@ -61,17 +68,15 @@ def correct(
     overrules adds none, and changes only its own pixels.
     """
     labels = list(labels)
-    for number in _numbers(known):
-        covered = np.bincount(found[known == number], minlength=len(labels))
-        for k in np.flatnonzero(covered >= min(_STRAYED * covered.sum(), covered.max())).tolist():
-            if labels[k] == number:
-                continue
-            gaussian, taken = _proposal(mixture, planes, found, (known == number) & (found == k), k)
-            if number not in labels:
-                labels.append(number)
-            elif taken > _ALIKE:
-                continue
-            mixture = _with(mixture, gaussian, labels.index(number))
+    for number, k, stroke in _strokes(found, known):
+        if labels[k] == number:
+            continue
+        gaussian, taken = _proposal(mixture, planes, found, stroke, k)
+        if number not in labels:
+            labels.append(number)
+        elif taken > _ALIKE:
+            continue
+        mixture = _with(mixture, gaussian, labels.index(number))
     return mixture, labels
 
 
@@ -81,12 +86,13 @@ def _proposal(
     """A Gaussian for a stroke in class `k`, and the share of that class which it would take."""
     own = mixture.gaussians.take(np.flatnonzero(mixture.classes == k))
     spread = np.tensordot(own.proportions, own.covariances, 1)
-    values = planes[:, stroke]
+    values = planes[mixture.n_terms :, stroke]
     moments = class_moments(values, np.ones((1, values.shape[1]), np.float32))
     drawn = Gaussians.from_moments(moments, spread.diagonal() * 1e-6)
     # A stroke is too short to show its class's whole spread, so it borrows that of its rival.
     wider = np.maximum(np.trace(drawn.covariances[0]) / np.trace(spread), 1)
-    gaussian = Gaussians.from_parameters(drawn.surfaces, wider * spread[None], own.counts[:1])
+    flat = np.pad(drawn.surfaces, [(0, 0), (0, 0), (0, mixture.n_terms)])
+    gaussian = Gaussians.from_parameters(flat, wider * spread[None], own.counts[:1])
     index = np.flatnonzero(found == k)
     members = planes.reshape(len(planes), -1)[:, index[thin(len(index), _PIXELS)]]
     rival = _with(mixture, gaussian, mixture.n_classes)

@@ -43,7 +43,7 @@ def corrected(
             planes = correction.planes(classifier.preprocessor, patch)[..., ::step, ::step]
             levels.append(planes[:, known[-1] > 0])
     progress(1, _STAGE)
-    if not any(map(np.any, known)) or mixture.n_terms:
+    if not any(map(np.any, known)):
         return classifier
     seen = mixture, stack(features), stack(found, NONE), stack(known, 0)
     labels = [population.label for population in classifier.populations]
