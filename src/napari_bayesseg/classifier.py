@@ -7,7 +7,7 @@ import numpy as np
 
 from .methods import METHODS
 from .methods.base import Features, Method
-from .methods.mixture import Mixture
+from .methods.mixture import LARGEST, Mixture
 from .methods.roles import Role
 from .preprocessing.preprocessor import Matrix, Preprocessor
 from .settings import MAX_LABEL, Settings
@@ -31,7 +31,8 @@ class Classifier:
 
     `spacing` is the relative voxel size of the fit, used for images that bring none. If the fit
     saw bright objects on a ground, `ground` is its level, to which that of other frames is moved.
-    If it was taught, `exposure` holds the quantiles (plane, n) that other frames are matched to.
+    If it was taught, `exposure` holds the quantiles (plane, n) that other frames are matched to,
+    and `usual_signs` the signs of a misfit that its own frames showed: see `quality.signs`.
     """
 
     settings: Settings
@@ -42,6 +43,7 @@ class Classifier:
     spacing: tuple[float, float, float]
     ground: tuple[float, ...] | None = None
     exposure: Matrix | None = None
+    usual_signs: tuple[float, float, float] | None = None
 
     def __post_init__(self) -> None:
         n_planes = len(self.preprocessor.matrix)
@@ -58,6 +60,9 @@ class Classifier:
             np.shape(self.exposure)[0] == n_planes and np.shape(self.exposure)[1] > 1
         ):
             raise ValueError("the exposure does not match the channels")
+        numbers = [*levels, *(self.exposure or ()), self.usual_signs or ()]
+        if not all(abs(number) < LARGEST for row in numbers for number in row or ()):
+            raise ValueError("a level, the exposure or a usual sign is out of range")
         if not all(1e-3 <= step <= 1e3 for step in self.spacing):
             raise ValueError("the spacing is out of range")
 

@@ -164,7 +164,8 @@ def load_model(path: str | os.PathLike[str]) -> Model:
             f"{VERSION}. If the file is newer, upgrade napari-bayesseg."
         )
     try:
-        content = from_version_1(content) if version == 1 else content
+        with np.errstate(over="raise", invalid="raise", divide="raise"):
+            content = from_version_1(content) if version == 1 else content
     except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
         raise InputError(f"{path} is damaged: {error!r}. Save the model again.") from error
     try:

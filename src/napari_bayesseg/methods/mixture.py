@@ -12,7 +12,7 @@ from ..preprocessing.preprocessor import Matrix, as_matrix
 from ..settings import MAX_CLASSES
 
 MOST_SWEEPS = 24
-_LARGEST = 1e12  # of any parameter: far past a real one, and far short of overflow
+LARGEST = 1e12  # of any parameter: far past a real one, and far short of overflow
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class Mixture:
         if self.n_terms not in (0, 3, 7):
             raise ValueError("a mean must be a constant or a facet")
         parts = self.gaussians.whiteners, self.gaussians.surfaces, self.gaussians.covariances
-        if not all(np.abs(part).max() < _LARGEST for part in parts):
+        if not all(np.abs(part).max() < LARGEST for part in parts):
             raise ValueError("a mean or a covariance is out of range")
 
     @classmethod

@@ -47,34 +47,44 @@ def check(predictor: Predictor) -> Check:
     patches = frame.read(spread_boxes(frame, _WINDOWS))
     for patch in patches:
         planes = correction.planes(model.preprocessor, patch)
-        size, left_out = size + planes[0].size, left_out + np.count_nonzero(np.isnan(planes[0]))
+        size, left_out = size + planes[0].size, left_out + int(np.isnan(planes[0]).sum())
         raw = (
             patch.raw.reshape(len(patch.raw), -1)
             if patch.valid is None
             else patch.raw[:, patch.valid]
         )
         varies |= bool((raw != raw[:, :1]).any())
-        places = model.features.places(planes, frame.spacing)
-        index = np.flatnonzero(places.interior)
-        smooth = with_terms(places.smooth, patch.place, model.mixture.n_terms)
+        if model.usual_signs is None:
+            places = model.features.places(planes, frame.spacing)
+            smooth = with_terms(places.smooth, patch.place, model.mixture.n_terms)
+            index = np.flatnonzero(places.interior)
+        else:  # taught features are smooth as they are, and may be at hand
+            smooth = predictor.features(patch)
+            index = np.flatnonzero(~np.isnan(smooth[-1]))
         values.append(
             smooth.reshape(len(smooth), -1)[:, index[thin(len(index), _PLACES // len(patches))]]
         )
-    signs = _signs(np.hstack(values), model.mixture, model.method.corrects)
-    signs["blank"] = 0 if varies or left_out == size else np.inf
+    excess = signs(np.hstack(values), model.mixture, model.method.corrects)
+    excess = np.maximum(excess - (model.usual_signs or 0), 0)
+    found = dict(zip(("strays", "moved", "between"), excess.tolist(), strict=True))
+    found["blank"] = 0 if varies or left_out == size else np.inf
     if model.ground and correction.field and not rises(correction.field, model.preprocessor):
         falls = model.preprocessor.brighter @ correction.field.lean < 0
-        signs["inverted"] = 2 * falls * float(np.linalg.norm(correction.field.lean))
-    cause = max(signs, key=signs.__getitem__)
+        found["inverted"] = 2 * falls * float(np.linalg.norm(correction.field.lean))
+    cause = max(found, key=found.__getitem__)
     gain = None if correction.response is None else float(correction.response[0].mean())
-    misfit = 1 - (1 - DOUBTFUL) ** min(float(signs[cause]), 100) ** 2
+    misfit = 1 - (1 - DOUBTFUL) ** min(float(found[cause]), 100) ** 2
     return Check(misfit, cause, left_out / size, correction.fill is not None, gain)
 
 
-def _signs(values: np.ndarray, mixture: Mixture, smooth: bool) -> dict[str, float]:
-    """How far each sign has gone towards its limit. Only `smooth` values can show a valley."""
+def signs(values: np.ndarray, mixture: Mixture, smooth: bool) -> np.ndarray:
+    """How far strays, moved classes and places between classes have gone towards their limits.
+
+    Only `smooth` values can show a valley. Strokes show part of each class, and may cut where
+    there is no valley, so a taught model is judged by what a frame shows beyond its own frames.
+    """
     if not (total := values.shape[1]):
-        return {}
+        return np.zeros(3)
     gaussians, size = mixture.gaussians, mixture.n_features
     costs = pixel_costs(values, gaussians)
     best = costs.argmin(0)
@@ -82,10 +92,8 @@ def _signs(values: np.ndarray, mixture: Mixture, smooth: bool) -> dict[str, floa
     counts = np.bincount(best, minlength=len(costs))
     sums = np.array([counts, *(np.bincount(best, row, len(costs)) for row in values)])
     moves = np.linalg.norm(np.einsum("kfv,vk->kf", gaussians.whiteners, sums), axis=1)
-    signs = {
-        "strays": far.mean() / _STRAYS,
-        "moved": (moves / np.maximum(counts, 2 * _RARE * total)).max() / _MOVED,
-    }
+    moved = (moves / np.maximum(counts, 2 * _RARE * total)).max()
+    halfway = 0.0
     if smooth and mixture.n_classes > 1:
         gaps = class_costs(costs, mixture.classes, np.inf)
         usual = class_costs(
@@ -93,8 +101,8 @@ def _signs(values: np.ndarray, mixture: Mixture, smooth: bool) -> dict[str, floa
         )
         between = ((gaps < _VALLEY * usual[:, best]) & (gaps > 0)).any(0)
         others = total - np.bincount(mixture.classes, counts).max()
-        signs["between"] = between.sum() / max(others, _RARE * total) / _BETWEEN
-    return signs
+        halfway = between.sum() / max(others, _RARE * total)
+    return np.array([far.mean() / _STRAYS, moved / _MOVED, halfway / _BETWEEN])
 
 
 def sampled_pixels(predictor: Predictor, channel: int) -> tuple[np.ndarray, np.ndarray]:

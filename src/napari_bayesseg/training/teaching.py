@@ -14,7 +14,7 @@ from ..preprocessing import exposure, filter_bank
 from ..preprocessing.preprocessor import as_matrix
 from ..progress import Progress
 from ..settings import Settings
-from ..tiling import sampling
+from ..tiling import quality, sampling
 from ..tiling.correction import Correction
 from .finding import populations
 from .reading import read
@@ -79,7 +79,16 @@ class Lesson:
             settings, self.preprocessor, features, mixture, named, frames[0].spacing
         )
         whole = values if jobs[0][1] == frames[0].box else None
-        classifier = replace(classifier, exposure=as_matrix(self.reference))
+        usual = np.zeros(3)
+        for index in range(len(frames)):
+            others = np.hstack(
+                [p.others for p, job in zip(parts, jobs, strict=True) if job[0] == index]
+            )
+            seen = features.matrix[:, :-1] @ others + features.matrix[:, -1:]
+            usual = np.maximum(usual, quality.signs(seen.astype(np.float32), mixture, smooth=True))
+        classifier = replace(
+            classifier, exposure=as_matrix(self.reference), usual_signs=tuple(usual.tolist())
+        )
         return classifier, replace(self.corrections[0], features=whole)
 
     def _respond(
