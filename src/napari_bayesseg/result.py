@@ -128,7 +128,10 @@ class Segmentation(Generic[M]):
 
     @property
     def uncertainty(self) -> Any:
-        """float32: the belief in all classes but the likeliest."""
+        """float32: the belief in all classes but the likeliest.
+
+        Under a taught model it is, roughly, the chance that the label is wrong.
+        """
         return self._get("uncertainty")
 
     @property

@@ -9,6 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..engine.blocks import Spacing
+from ..engine.costs import to_likelihoods
+from ..engine.filters import blur
 from ..engine.gaussians import Gaussians
 from ..engine.moments import class_moments, pooled
 from ..engine.sample import thin
@@ -18,14 +21,16 @@ from .mixture import Mixture
 
 PIXELS = 3000  # of strokes, and as many of the image
 RIDGE, SCALE_POWER = 0.08, 1.3
+SURE = 0.998  # mean belief in the strokes' own classes, at which brightness needs no help
 NEWTON_STEPS = 5
 SPREAD_AXES, SPREAD_RIDGE = 4, 4.0  # combinations in whose spread the classes differ
 POOLING, LEAST_VARIANCE = 0.3, 0.03  # the second is a share of the image's variance
 BETA, SWEEPS, CAP = 1.0, 4, 6.0
+TEMPERATURE, SURROUNDINGS = 1.3, 8.0  # the second is a deviation in pixels
 
 
 class Examples(NamedTuple):
-    """The filters (filter, pixel) on strokes and elsewhere, the strokes' classes, and the scales."""
+    """The filters (filter, pixel) on strokes and elsewhere, the strokes' classes, and scales."""
 
     values: np.ndarray
     others: np.ndarray
@@ -51,27 +56,58 @@ def teach(
     kept = _balanced(classes)
     values, classes = np.hstack([part.values for part in parts])[:, kept], classes[kept]
     others = np.hstack([part.others for part in parts] + [values[:, :2]])
-    centre, unit = others.mean(1, keepdims=True), others.std(1, keepdims=True) + 1e-6
+    centre, unit = others.mean(1, keepdims=True), np.maximum(others.std(1, keepdims=True), 1e-3)
     values, others = (values - centre) / unit, (others - centre) / unit
     count = classes.max() + 1
     members = np.equal.outer(range(count), classes)
     weights = (members / members.sum(1, keepdims=True)).sum(0) / count
+    used = _needed(values, members, weights, parts[0].scales)
+    values, others = values * used[:, None], others * used[:, None]
     ridge = _ridge(values, members, weights, parts[0].scales)
     slopes = _logistic(values, members, weights, ridge)
     axes = np.linalg.svd(slopes - slopes.mean(0), full_matrices=False)[2][: count - 1]
     axes = np.vstack([axes, _spreading(values, members, ridge)[:SPREAD_AXES]])
     variances, turn = np.linalg.eigh(np.atleast_2d(np.cov(axes @ others)))
-    axes = (turn / np.sqrt(np.maximum(variances, 1e-6 * variances[-1] + 1e-12))).T @ axes
+    axes = (turn / np.sqrt(np.maximum(variances, 1e-6 * max(variances[-1], 1)))).T @ axes * used
     mixture = _classes(axes @ values, members, axes @ others)
     matrix = np.hstack([axes / unit.T, -axes @ (centre / unit)])
     features = TaughtFeatures(tuple(grey.tolist()), as_matrix(matrix), tuple(centre[:, 0].tolist()))
     return features, replace(mixture, beta=BETA if beta is None else beta, sweeps=SWEEPS)
 
 
+def calibrated(costs: np.ndarray, cap: float, spacing: Spacing) -> np.ndarray:
+    """About how often each class (class, z, y, x) is the true one, and 0 at excluded pixels.
+
+    Neighbours share their filters, so propagated beliefs count the same evidence many times.
+    Here a pixel and its surroundings are heard once, with equal say.
+    """
+    own = np.minimum(costs, np.float32(cap))
+    chances = own + blur(own, np.divide((0, SURROUNDINGS, SURROUNDINGS), spacing))
+    chances *= np.float32(0.5 / TEMPERATURE)
+    counted = ~np.isnan(to_likelihoods(chances))
+    return chances * (counted / chances.sum(0))
+
+
 def _balanced(classes: np.ndarray) -> np.ndarray:
     """The indices of an even sample of each class."""
     groups = [np.flatnonzero(classes == k) for k in np.unique(classes)]
     return np.concatenate([np.arange(0)] + [i[thin(len(i), PIXELS // len(groups))] for i in groups])
+
+
+def _needed(
+    values: np.ndarray, members: np.ndarray, weights: np.ndarray, scales: np.ndarray
+) -> np.ndarray:
+    """Which filters to use: only the pixels' own brightness, if that parts the strokes.
+
+    Strokes in the middle of their regions are parted by wide filters too, but those fail at edges.
+    """
+    finest = scales == scales.min()
+    own = values[finest].astype(np.float32)
+    moments = class_moments(own, members.astype(np.float32))
+    fitted = Gaussians.from_moments(moments, np.full(len(own), 1e-3))
+    likelihoods = np.exp(-Mixture.of(fitted).costs(own))
+    right = (likelihoods * members).sum(0) / likelihoods.sum(0)
+    return finest | (right @ weights < SURE)
 
 
 def _ridge(

@@ -15,6 +15,8 @@ from ..inputs.frame import Frame, Patch, as_labels
 from ..methods.descent import label_scales
 from ..methods.mixture import with_terms
 from ..methods.scribbles import pin
+from ..methods.taught import calibrated
+from ..preprocessing.filter_bank import TaughtFeatures
 from .correction import Correction
 
 _CELL = 8  # pixels along y and x: no feature has a coarser grid
@@ -65,14 +67,21 @@ class Predictor:
 
     def probabilities(self, box: Box) -> np.ndarray:
         """Beliefs (label, z, y, x)."""
-        model, (_, inner, costs) = self.classifier, self._costs(box)
+        model, (patch, inner, costs) = self.classifier, self._costs(box)
         beliefs = model.method.beliefs(costs, inner, model.mixture, model.settings, self.frame)
-        return mix(beliefs, np.equal.outer(model.labels, model.lookup[: len(beliefs)]))
+        return self._by_label(beliefs, patch, inner)
 
     def uncertainty(self, box: Box) -> np.ndarray:
-        """The belief in all classes but the likeliest."""
-        beliefs = self.probabilities(box)
-        return np.maximum(beliefs.sum(0) - beliefs.max(0), 0)
+        """The belief in all classes but the likeliest. If taught, the chance of a wrong label."""
+        model = self.classifier
+        if not isinstance(model.features, TaughtFeatures):
+            beliefs = self.probabilities(box)
+            return np.maximum(beliefs.sum(0) - beliefs.max(0), 0)
+        patch, inner, costs = self._costs(box)
+        chances = calibrated(costs, model.mixture.cap, self.frame.spacing)[:, *inner]
+        found = model.method.predict(costs, inner, model.mixture, model.settings, self.frame)
+        others = np.not_equal.outer(model.labels, self._named(found, patch, inner))
+        return (self._by_label(chances, patch, inner) * others).sum(0)
 
     def shading(self, box: Box) -> np.ndarray:
         """How a sample of even brightness would look in this light: (kept channel, z, y, x)."""
@@ -128,6 +137,15 @@ class Predictor:
         if patch.known is not None:
             pin(costs, patch.known, model.lookup[: len(costs)])
         return patch, within(box, outer), costs
+
+    def _by_label(self, beliefs: np.ndarray, patch: Patch, inner: Box) -> np.ndarray:
+        """Beliefs in the classes as beliefs in the labels, with scribbles in force."""
+        labels, lookup = self.classifier.labels, self.classifier.lookup
+        beliefs = mix(beliefs, np.equal.outer(labels, lookup[: len(beliefs)]))
+        if patch.known is not None:
+            drawn = np.equal.outer(labels, patch.known[inner])
+            np.copyto(beliefs, drawn, where=drawn.any(0) & beliefs.any(0))
+        return beliefs
 
     def _named(self, classes: np.ndarray, patch: Patch, inner: Box) -> np.ndarray:
         """Classes as labels, with scribbles and exclusions in force."""
