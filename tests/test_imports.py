@@ -13,7 +13,7 @@ import napari_bayesseg
 ROOT = Path(napari_bayesseg.__file__).parent
 # From the bottom up. A module may import from its own line and from the lines before it.
 LAYERS = [
-    "errors",
+    "errors engine.threads",
     "settings progress inputs.image inputs.axes",
     "engine",
     "files samples",

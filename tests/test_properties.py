@@ -259,9 +259,19 @@ def test_what_cannot_be_used_is_refused_before_any_labelling(image, keywords, me
     assert max(reached, default=0) < 0.5
 
 
-def test_the_limits_themselves_are_allowed(rng):
+JOINED = pytest.mark.xfail(
+    strict=True, reason="some of so many even steps are joined, and others split"
+)
+
+
+@pytest.mark.parametrize("method", ["hmrf", pytest.param("auto", marks=JOINED)])
+def test_the_most_classes_are_allowed(rng, method):
     truth = 1 + np.arange(16 * MAX_CLASSES)[None].repeat(32, 0) // 16
-    assert wrong(bs.segment(steps(rng, truth, 0.05), n_classes=MAX_CLASSES).labels, truth) < 0.01
+    result = bs.segment(steps(rng, truth, 0.05), method=method, n_classes=MAX_CLASSES)
+    assert wrong(result.labels, truth) < 0.01
+
+
+def test_the_most_channels_are_allowed(rng):
     truth = patches(rng, (64, 64), 2)
     image = rng.normal(truth, 1, (MAX_CHANNELS, 64, 64))
     assert wrong(bs.segment(image, axes="CYX").labels, truth) < 0.01

@@ -94,10 +94,11 @@ def test_the_scores_mark_the_chosen_count(image, method):
 
 @either
 @pytest.mark.parametrize("missing", [np.nan, np.inf, np.finfo(float).min])
-def test_missing_values_are_left_out_and_noted(image, truth, hold, missing):
+def test_missing_values_are_left_out_and_noted(image, hold, missing):
     holed = np.where(np.arange(110) < 11, missing, image)
     result = bs.segment(hold(holed))
-    assert wrong(result.labels, truth * (np.arange(110) >= 11)) < 0.01
+    assert not np.asarray(result.labels)[:, :11].any()
+    assert wrong(result.labels[:, 11:], bs.segment(image[:, 11:]).labels) < 0.005
     assert result.notes == ["10% of the pixels are NaN or infinite and were left out."]
 
 

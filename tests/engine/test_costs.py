@@ -50,3 +50,23 @@ def test_cheapest_takes_the_first_of_equals(rng, length):
 def test_mix(rng, length):
     values, matrix = naive.planes(rng, 3, (length,)), rng.normal(size=(2, 3))
     assert_allclose(costs.mix(values, matrix), matrix @ values, atol=1e-5)
+
+
+@lengths
+@pytest.mark.parametrize("n_channels", [1, 3])
+@pytest.mark.parametrize("size", [1e-3, 0.3, 50])
+def test_compress_shortens_vectors_and_keeps_their_direction(rng, length, n_channels, size):
+    values = size * naive.planes(rng, n_channels, (length,))
+    norm = np.linalg.norm(values, axis=0)
+    expected = values / norm * np.arcsinh(norm / 3)
+    costs.compress(values, 3)
+    assert_allclose(values, expected, rtol=1e-3)
+
+
+@pytest.mark.parametrize("darkest", [0, 0.1])
+def test_rescale(rng, darkest):
+    values, (scales, offsets) = naive.planes(rng, 3, (99,)), rng.normal(size=(2, 3))
+    seen = -np.log(np.maximum(values, darkest)) if darkest else values
+    expected = (seen * scales[:, None] + offsets[:, None]).clip(-2, 2)
+    costs.rescale(values, scales, offsets, darkest, 2)
+    assert_allclose(values, expected, atol=1e-4)

@@ -57,11 +57,3 @@ def test_sharpen_moves_steep_pixels_to_their_own_side(rng, length, n_channels):
     expected = planes + share * (low + side * rise - planes)
     edges.sharpen(planes, smooth, slope, low, low + rise, 2, 0.5)
     assert_allclose(planes, expected, atol=1e-4)
-
-
-@pytest.mark.parametrize("n_channels", [1, 3])
-def test_compress_shortens_vectors_and_keeps_their_direction(rng, n_channels):
-    planes = 50 * naive.planes(rng, n_channels, (1, 9, 9))
-    length = np.linalg.norm(planes, axis=0)
-    assert_allclose(edges.compress(planes, 3), planes / length * np.arcsinh(length / 3), atol=1e-4)
-    assert not edges.compress(np.zeros_like(planes), 3).any()

@@ -18,7 +18,7 @@ def truth(rng):
 @pytest.mark.parametrize("n_classes", [None, 3])
 @pytest.mark.parametrize(
     ("names", "expected"),
-    [({1: 9, 2: 200, 3: 4}, [9, 200, 4]), ({3: 1}, [2, 3, 1]), ({1: 2, 2: 7}, [2, 7, 1])],
+    [({1: 9, 2: 200, 3: 4}, [9, 200, 4]), ({2: 8}, [1, 8, 2]), ({1: 2, 2: 7}, [2, 7, 1])],
     ids=["all", "one", "two"],
 )
 def test_scribbles_name_classes_and_the_rest_is_found(

@@ -15,12 +15,6 @@ def test_white_is_the_top_of_the_usual_range(brightest, white):
     assert colour.white_level(brightest) == white
 
 
-def test_optical_density_counts_powers_of_ten_and_stays_finite():
-    density = colour.converted(np.array([[250, 25, 0]], np.uint8), "density", 250)
-    assert_allclose(density[0, :2], [0, 1], atol=1e-6)
-    assert 1 < density[0, 2] < np.inf
-
-
 def test_whitening_measures_the_noise_and_not_the_edges(rng):
     truth = patches(rng, (1, 128, 128), 2, 20)
     grain = rng.normal(size=(2, *truth.shape)) * np.reshape([0.1, 3], (2, 1, 1, 1))

@@ -8,9 +8,9 @@ import napari_bayesseg as bs
 
 
 def well(seed):
-    """Cells of two kinds."""
+    """Cells, a few of which are far brighter than the rest."""
     rng = np.random.default_rng(seed)
-    truth = spots(rng, (180, 180), 24, 10, kinds=2)
+    truth = levels(spots(rng, (180, 180), 24, 10, kinds=6), 1, 3, 2, 2, 2, 2, 2).astype(np.uint8)
     return photograph(rng, levels(truth, 30, 200, 500)), truth
 
 
@@ -44,7 +44,7 @@ def test_strokes_that_agree_or_are_empty_change_nothing(model):
 
 def test_one_cell_painted_as_background_goes_and_its_like_stay():
     image, truth = well(1)
-    drawn, plain = strokes(truth, {3: 1}, 9), bs.segment(image)
+    drawn, plain = strokes(truth, {2: 1}, 9), bs.segment(image)
     result = bs.segment(image, scribbles=drawn)
     assert (result.labels[drawn > 0] == 1).all() and wrong(result.labels, plain.labels) < 0.02
 

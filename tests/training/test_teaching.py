@@ -106,6 +106,13 @@ def test_dabs_that_show_little_of_their_classes_are_no_cause_for_doubt(rng):
     assert not result.doubtful and not result.model.segment(image).doubtful
 
 
+def test_dabs_on_classes_that_brightness_parts_teach_them_up_to_their_edges(rng):
+    truth = patches(rng, (128, 128), 3, 8)
+    drawn = strokes(truth, {1: 1, 2: 2, 3: 3})
+    result = bs.segment(steps(rng, truth, 0.1), scribbles=drawn, n_classes=3)
+    assert result.features == "strokes" and wrong(result.labels, truth) < 0.03
+
+
 def test_an_image_of_something_else_is_doubted(rng, taught):
     assert taught.model.segment(steps(rng, patches(rng, (160, 180), 3), 0.05)).doubtful
 
@@ -140,3 +147,4 @@ def test_uncertainty_marks_the_wrong_pixels_and_no_stroke(taught):
     uncertainty, mistaken = taught.uncertainty, taught.labels != truth
     assert not uncertainty[drawn > 0].any()
     assert uncertainty[mistaken].mean() > 2 * uncertainty[~mistaken].mean()
+    assert 1 / 3 < uncertainty.mean() / mistaken.mean() < 3
