@@ -1,5 +1,6 @@
 """What a model makes of an image. The labels come at once, and the rest when asked for."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
@@ -8,7 +9,7 @@ import numpy as np
 
 from . import tables
 from .class_set import ClassSet
-from .errors import InputError
+from .errors import InputError, require_memory
 from .files.lazy import FunctionArray
 from .inputs.convert import is_lazy
 from .inputs.image import Image
@@ -53,6 +54,8 @@ class Segmentation(Generic[M]):
     ) -> "Segmentation[M]":
         """Label an image. `corrections` holds those of any frames that are known already."""
         require_channels(source, model.n_channels)
+        if not source.lazy:  # before the light is estimated in every frame
+            require_memory(math.prod(source.image.label_shape), "The labels")
         run = Run(model.classifier, source, corrections or {})
         return cls(model, run.array(LABELS, progress), run)
 
