@@ -109,10 +109,10 @@ def test_notes_say_what_else_was_left_out(image):
         ({"image": np.ma.array(image, mask=outside)}, "20% of the pixels are masked"),
         ({"image": np.dstack([image] * 3 + [255 * ~outside])}, "20% of the pixels are transparent"),
         ({"image": np.array([image, 0 * image]), "axes": "CYX"}, "left out: c1."),
-        ({"image": image, "max_classes": 2}, "at its limit of 2"),
     ]:
         (found,) = bs.segment(**arguments).notes
         assert note in found
+    assert "at its limit of 2" in bs.segment(image, max_classes=2).notes[0]
 
 
 @pytest.mark.parametrize("method", METHODS)

@@ -62,12 +62,12 @@ def test_two_labels_split_what_would_be_one_class(rng, truth, method, length):
 
 @methods
 def test_a_dab_makes_a_class_of_something_too_rare_to_be_sampled(rng, method):
-    truth = np.tile(np.uint8([1, 2]).repeat(450), (900, 1))
-    truth[100:112, 700:712] = truth[803:815, 41:53] = 3
+    truth = np.tile(np.uint8([1, 2]).repeat(448), (900, 1))
+    truth[100:112, 700:712] = truth[803:815, 41:53] = 9
     drawn = np.zeros_like(truth)
-    drawn[103:108, 703:708] = 3
-    labels = bs.segment(steps(rng, truth, 0.1), method=method, scribbles=drawn).labels
-    assert wrong(labels, truth) < 1e-4 and (labels[803:815, 41:53] == 3).mean() > 0.9
+    drawn[103:108, 703:708] = 9
+    labels = bs.segment(steps(rng, truth.clip(0, 3), 0.1), method=method, scribbles=drawn).labels
+    assert wrong(labels, truth) < 1e-4 and (labels[803:815, 41:53] == 9).mean() > 0.9
 
 
 @methods

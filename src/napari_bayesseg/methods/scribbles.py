@@ -9,6 +9,7 @@ from ..engine.costs import DEEPEST, cheapest
 from ..engine.gaussians import Gaussians
 from ..engine.moments import class_moments
 from ..engine.sample import thin
+from .hmrf import LEAST_SWEEPS
 from .mixture import Mixture
 
 _STRAYED = 0.25  # of a number's pixels: fewer in one class are a stroke that crossed an edge
@@ -103,4 +104,6 @@ def _with(mixture: Mixture, gaussian: Gaussians, k: int) -> Mixture:
     """The mixture with one more Gaussian, in class `k`."""
     added = replace(Mixture.of(gaussian).components[0], member_of=k, share=1e-3)
     components = sorted([*mixture.components, added], key=lambda component: component.member_of)
-    return replace(mixture, components=tuple(components))
+    # A lone class needed no sweeps.
+    sweeps = mixture.sweeps or LEAST_SWEEPS * (mixture.beta > 0)
+    return replace(mixture, components=tuple(components), sweeps=sweeps)
