@@ -43,7 +43,7 @@ class Classifier:
     spacing: tuple[float, float, float]
     ground: tuple[float, ...] | None = None
     exposure: Matrix | None = None
-    usual_signs: tuple[float, float, float] | None = None
+    usual_signs: tuple[float, ...] | None = None
 
     def __post_init__(self) -> None:
         n_planes = len(self.preprocessor.matrix)
@@ -60,6 +60,8 @@ class Classifier:
             np.shape(self.exposure)[0] == n_planes and np.shape(self.exposure)[1] > 1
         ):
             raise ValueError("the exposure does not match the channels")
+        if self.usual_signs is not None and len(self.usual_signs) != 3:
+            raise ValueError("there must be three usual signs")
         numbers = [*levels, *(self.exposure or ()), self.usual_signs or ()]
         if not all(abs(number) < LARGEST for row in numbers for number in row or ()):
             raise ValueError("a level, the exposure or a usual sign is out of range")

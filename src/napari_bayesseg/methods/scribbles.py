@@ -14,6 +14,7 @@ from .mixture import Mixture
 
 _STRAYED = 0.25  # of a number's pixels: fewer in one class are a stroke that crossed an edge
 _ALIKE = 0.25  # of a class's pixels: a stroke that would take more looks just like that class
+_CHANCE = 2.0  # times its class's variance, which a short stroke may show by chance
 _PIXELS = 4096
 
 
@@ -91,7 +92,8 @@ def _proposal(
     moments = class_moments(values, np.ones((1, values.shape[1]), np.float32))
     drawn = Gaussians.from_moments(moments, spread.diagonal() * 1e-6)
     # A stroke is too short to show its class's whole spread, so it borrows that of its rival.
-    wider = np.maximum(np.trace(drawn.covariances[0]) / np.trace(spread), 1)
+    wider = np.trace(drawn.covariances[0]) / np.trace(spread)
+    wider = wider if wider > _CHANCE else 1
     flat = np.pad(drawn.surfaces, [(0, 0), (0, 0), (0, mixture.n_terms)])
     gaussian = Gaussians.from_parameters(flat, wider * spread[None], own.counts[:1])
     index = np.flatnonzero(found == k)
