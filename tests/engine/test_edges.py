@@ -50,10 +50,17 @@ def test_slope_sums(rng, shape):
 def test_sharpen_moves_steep_pixels_to_their_own_side(rng, length, n_channels):
     planes, smooth, low, rise = (naive.planes(rng, n_channels, (1, 1, length), 0) for _ in range(4))
     rise, slope = np.abs(rise), np.abs(naive.planes(rng, 1, (1, 1, length))[0])
-    level = np.where(2 * low + rise > 0, edges.EDGE_LEVEL, 1 - edges.EDGE_LEVEL)
-    side = np.clip(((smooth - low) / rise - level) / edges.RAMP + 0.5, 0, 1)
+    side = np.clip(((smooth - low) / rise - 0.5) / edges.RAMP + 0.5, 0, 1)
     crossing = np.minimum(2 * slope / np.linalg.norm(rise, axis=0), 1)
     share = np.nan_to_num(crossing * slope**4 / (slope**4 + 0.5**4))
     expected = planes + share * (low + side * rise - planes)
     edges.sharpen(planes, smooth, slope, low, low + rise, 2, 0.5)
+    assert_allclose(planes, expected, atol=1e-4)
+
+
+def test_fade_takes_what_is_far_below_the_top_nearby_to_zero(rng):
+    planes = naive.planes(rng, 2, (1, 9, 30))
+    smooth, top = np.abs(naive.planes(rng, 2, (1, 9, 30), gaps=0))
+    expected = planes * np.clip((smooth / (0.4 * top) - 1) / edges.RAMP + 0.5, 0, 1)
+    edges.fade(planes, smooth, top, 0.4)
     assert_allclose(planes, expected, atol=1e-4)

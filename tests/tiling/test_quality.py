@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scenes import levels, patches, photograph, spots
+from scenes import levels, patches, photograph, spots, steps
 
 import napari_bayesseg as bs
 from napari_bayesseg.tiling.quality import CAUSES
@@ -15,34 +15,26 @@ def well(seed, *values):
     return photograph(rng, levels(spots(rng, FIELD, 24, 10, len(values) - 1), *values))
 
 
-def slide(seed, *colours):
-    rng = np.random.default_rng(seed)
-    truth = patches(rng, FIELD, len(colours))
-    return rng.normal(np.array(colours)[truth - 1], 4).clip(0, 255).astype(np.uint8)
-
-
 def cases(cause):
-    """An image to fit, a retake of it, and an image with that cause."""
+    """A model, a retake of its image, and an image with that cause."""
     if cause == "strays":
-        usual = (130, 90, 60), (230, 230, 230)
-        return (
-            slide(0, *usual),
-            slide(1, *usual),
-            slide(1, *usual * 2, (60, 200, 60), (250, 20, 250)),
+        rng = np.random.default_rng(0)
+        fitted, retake, noisy = (
+            steps(rng, patches(rng, FIELD, 2), sd) for sd in (0.05, 0.05, 0.15)
         )
+        return bs.fit(fitted, method="hmrf", n_classes=2), retake, noisy
     odd = {
         "blank": np.full(FIELD, 260, np.uint16),
-        "moved": well(1, 30, 1500),
+        "moved": well(1, 30, 1000),
         "between": well(1, 30, 95, 85, 230),
         "inverted": well(1, 230, 30),
     }
-    return well(0, 30, 230), well(1, 30, 230), odd[cause]
+    return bs.fit(well(0, 30, 230)), well(1, 30, 230), odd[cause]
 
 
 @pytest.mark.parametrize("cause", CAUSES)
 def test_each_cause_is_doubted_and_named(cause):
-    fitted, retake, odd = cases(cause)
-    model = bs.fit(fitted)
+    model, retake, odd = cases(cause)
     usual, result = model.segment(retake), model.segment(odd)
     assert not usual.doubtful and usual.notes == []
     assert result.doubtful and CAUSES[cause] in " ".join(result.notes)
