@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..engine.costs import DEEPEST, cheapest
+from ..engine.costs import DEEPEST
 from ..engine.gaussians import Gaussians
 from ..engine.moments import class_moments
 from ..engine.sample import thin
@@ -15,6 +15,7 @@ from .mixture import Mixture
 _STRAYED = 0.25  # of a number's pixels: fewer in one class are a stroke that crossed an edge
 _ALIKE = 0.25  # of a class's pixels: a stroke that would take more looks just like that class
 _CHANCE = 2.0  # times its class's variance, which a short stroke may show by chance
+_TIE = 0.1  # nats: a pixel that suits a stroke this nearly as well counts as taken
 _PIXELS = 4096
 
 
@@ -99,7 +100,7 @@ def _proposal(
     index = np.flatnonzero(found == k)
     members = planes.reshape(len(planes), -1)[:, index[thin(len(index), _PIXELS)]]
     rival = _with(mixture, gaussian, mixture.n_classes)
-    return gaussian, float(np.mean(cheapest(rival.costs(members)) == mixture.n_classes))
+    return gaussian, float(np.mean(rival.costs(members)[-1] < _TIE))
 
 
 def _with(mixture: Mixture, gaussian: Gaussians, k: int) -> Mixture:
