@@ -60,7 +60,9 @@ def test_sharpen_moves_steep_pixels_to_their_own_side(rng, length, n_channels):
 
 def test_fade_takes_what_is_far_below_the_top_nearby_to_zero(rng):
     planes = naive.planes(rng, 2, (1, 9, 30))
-    smooth, top = np.abs(naive.planes(rng, 2, (1, 9, 30), gaps=0))
-    expected = planes * np.clip((smooth / (0.4 * top) - 1) / edges.RAMP + 0.5, 0, 1)
+    smooth, top = naive.planes(rng, 2, (1, 9, 30), gaps=0)
+    top = np.abs(top)
+    above = np.clip((smooth / (0.4 * top) - 1) / edges.RAMP + 0.5, 0, 1)
+    expected = planes * np.where(smooth > 0, above, np.clip(-smooth - 1, 0, 1))
     edges.fade(planes, smooth, top, 0.4)
     assert_allclose(planes, expected, atol=1e-4)

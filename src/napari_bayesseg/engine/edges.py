@@ -56,7 +56,10 @@ def sharpen(
 
 
 def fade(planes: np.ndarray, smooth: np.ndarray, top: np.ndarray, share: float) -> None:
-    """Take pixels to 0, in place, where `smooth` is under a `share` of the `top` nearby."""
+    """Take pixels to 0, in place, where `smooth` is under a `share` of the `top` nearby.
+
+    What lies clearly below 0 is no glare: it returns between 1 and 2 deviations of the noise.
+    """
     _fade(planes.reshape(len(planes), -1), smooth.reshape(-1), top.reshape(-1), f32(share))
 
 
@@ -178,4 +181,5 @@ def _fade(planes: np.ndarray, smooth: np.ndarray, top: np.ndarray, share: np.flo
         for x in range(len(values)):
             level = share * top[x] if top[x] > 0 else f32(0)
             kept = (smooth[x] - level) / (f32(RAMP) * level + f32(1e-12)) + f32(0.5)
+            kept = max(kept, -smooth[x] - f32(1))
             values[x] *= f32(0) if kept < 0 else kept if kept < 1 else f32(1)

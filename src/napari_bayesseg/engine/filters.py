@@ -113,7 +113,7 @@ def _has_nan(values: np.ndarray) -> bool:
     count = np.int32(0)
     for x in range(len(values)):
         count |= np.int32(values[x] != values[x])
-    return count > 0
+    return bool(count)
 
 
 @kernel

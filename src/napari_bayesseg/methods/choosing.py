@@ -18,7 +18,6 @@ from .base import Features
 from .sample import Sample
 
 PLACES = 3000  # from near the commonest level, and as many from far, so that rare classes show
-CLEAR = 1.0  # nats a place below one class: brightness has a valley, beyond mere coherence
 _LONE = 0.01  # of a drawing's pixels, at the most, differ from all of their neighbours
 
 
@@ -57,18 +56,12 @@ def choose(sample: Sample, settings: Settings, most: int, progress: Progress) ->
 
     if _is_drawing(sample):
         return scored(RawFeatures(), sample.floor * 1e-3, math.inf, 1)
-    grain, cancels = None, settings.features == "texture"
     if settings.features != "intensity":
-        grain, cancels = texture.fit(planes, sample.origin, spacing, cancels)
-    if grain is None or not cancels:
-        features, floor, coherence = intensity.fit(
-            planes, shares, sample.origin, sample.rising, spacing
-        )
-        found = scored(features, floor, coherence, (2 * features.sigma) ** 2)
-        saved = found.rows[1].score - min(row.score for row in found.rows.values())
-        if grain is None or saved > CLEAR * found.seen.weights.sum():
-            return found
-    return scored(grain, None, math.inf, grain.window**2)
+        grain = texture.fit(planes, sample.origin, spacing, settings.features == "texture")
+        if grain is not None:
+            return scored(grain, None, math.inf, grain.window**2)
+    plain, floor, coherence = intensity.fit(planes, shares, sample.origin, sample.rising, spacing)
+    return scored(plain, floor, coherence, (2 * plain.sigma) ** 2)
 
 
 def _is_drawing(sample: Sample) -> bool:
@@ -79,7 +72,7 @@ def _is_drawing(sample: Sample) -> bool:
     known = plane[~np.isnan(plane)]
     # Counts of a few photons have few values too, but their brighter pixels stand alone.
     lone = np.count_nonzero(np.abs(despike(plane) - plane) > 0)
-    return lone <= _LONE * np.count_nonzero(known != np.median(known))
+    return bool(lone <= _LONE * np.count_nonzero(known != np.median(known)))
 
 
 def _spread(windows: Sequence[Places], shares: list[float]) -> tuple[list[np.ndarray], np.ndarray]:

@@ -19,7 +19,6 @@ WIDEST = 60.0
 EDGE_SLOPES = 3.0  # times the median slope: a gentler one is no outline
 # What a level is worth: powers of its outline, its area and its height.
 OUTLINE_POWER, AREA_POWER, HEIGHT_POWER = 0.7, 0.3, 0.55
-CLIPPED = 0.05  # a bright pixel that lies this near its smoothed value is saturated
 WHITE = 1.8, 2.8  # times the slopes of white noise: steeper insides are the specimen's own texture
 FAINT = 0.5  # a pattern this faint is what the flat field has left
 _POINTS = 2**15
@@ -58,15 +57,14 @@ def measure(
     parts = list(thread_map(lambda part: _points(part, origin, sigma, spacing, most), windows))
     slope, height, grain, change = np.hstack(parts)
     weight = np.repeat(weights, [part.shape[1] for part in parts])
-    unclipped = (grain > CLIPPED) | (height < height.max() / 2)
-    top = _typical_height(height[unclipped], slope[unclipped], weight[unclipped])
+    top = _typical_height(height, slope, weight)
     middle = (height > top / 3) & (height < 2 * top / 3)
     steep = weighted_median(slope[middle], slope[middle]) or top
 
     # Noise has a median size of 0.6 deviations, and its flattest eighth has 0.36 of its slope.
     gain, inside = _noise_gain(sigma, spacing, windows[0].shape[1] > 1), height > top / 3
-    white = gain * quantile(grain[inside & unclipped], 0.5) / 0.6
-    steepness = quantile(slope[inside & unclipped], 0.12) / 0.36 / (white + 1e-9)
+    white = gain * quantile(grain[inside], 0.5) / 0.6
+    steepness = quantile(slope[inside], 0.12) / 0.36 / (white + 1e-9)
 
     noise = 1.6 * sigma * max(quantile(slope, CALM), CALM * gain)  # what the smoothing leaves
     known = change[~np.isnan(change)]

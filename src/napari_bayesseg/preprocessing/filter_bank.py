@@ -110,7 +110,7 @@ def respond(planes: np.ndarray, grey: np.ndarray, spacing: Spacing) -> Responses
         if sigma > 2:
             level, step = shrink(level, 2), 2 * step
         previous, level = level, blur(level, sigmas((sigma**2 - before**2) ** 0.5, step))
-        before, faint = sigma, f32(_FAINT / sigma)
+        before, faint = sigma, _FAINT / sigma
         shape, products = derivatives(level, previous, faint * step)
         keep(shape, sigma, step, SHAPE_LEEWAY / sigma)
         # Energy, the balance of ridges and valleys, and alignment, over ever wider windows.

@@ -114,7 +114,8 @@ def estimate(overview: Overview, uneven: bool) -> Estimate:
     weights, deviation = _tukey(step[flat], limit), noise / 2.5
 
     radius, flats = max(3 * deviation, FLAT_EDGES * edge / 2), values[:, flat]
-    even, height, gain, cell = values, None, None, (1, 1, 1)
+    even, height, gain = values, None, None
+    cell: tuple[int, ...] = (1, 1, 1)
     if uneven and len(flat) >= _FEWEST:
         bands, grid = _surface(overview, parts, [_tukey(part, limit) for part in steps])
         seen = _read(bands, (at * overview.block + np.divide(overview.block, 2)) / grid - 0.5)
@@ -189,7 +190,7 @@ def _poisson(shape: tuple[int, ...]) -> tuple[list[np.ndarray], np.ndarray]:
     cosines = [np.cos(np.pi / n * np.outer(range(n), np.arange(n) + 0.5)) for n in shape]
     cosines = [(c / np.linalg.norm(c, axis=1, keepdims=True)).astype(f32) for c in cosines]
     waves = np.indices(shape)
-    laplacian = sum(2 * np.cos(np.pi * k / n) - 2 for k, n in zip(waves, shape, strict=True))
+    laplacian = (2 * np.cos(np.pi * waves / np.reshape(shape, (3, 1, 1, 1))) - 2).sum(0)
     laplacian[0, 0, 0] = np.inf
     low = [np.exp(-(np.minimum((waves**2).sum(0) / limit**2, 6) ** 2)) for limit in _BANDS]
     return cosines, (np.diff(low, axis=0, prepend=0, append=1) / laplacian).astype(f32)

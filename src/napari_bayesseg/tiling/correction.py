@@ -157,7 +157,9 @@ def unpadded(frame: Frame) -> Frame:
     if min(height, width) < 4 * _CORNER:
         return frame
     ends = [(slice(0, _CORNER), slice(n - _CORNER, n)) for n in (height, width)]
-    corners = [(slice(z, z + 1), y, x) for z in {0, depth - 1} for y in ends[0] for x in ends[1]]
+    corners: list[Box] = [
+        (slice(z, z + 1), y, x) for z in {0, depth - 1} for y in ends[0] for x in ends[1]
+    ]
     boxes = [frame.box] if frame.size <= SMALL else _parts(frame)
     fill = padding.find_fill(frame.read(boxes), frame.read(corners))
     return frame if fill is None else replace(frame, fill=fill)
