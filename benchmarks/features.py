@@ -15,6 +15,7 @@ from functools import partial
 from itertools import count
 from pathlib import Path
 
+import lab_jobs
 import numpy as np
 import pages
 import pandas as pd
@@ -23,14 +24,13 @@ import tifffile
 import workloads
 from baseline import blur_multiotsu
 from pages import figure
-from scipy import ndimage
-from skimage import filters, measure, segmentation
+from skimage import measure
 from workloads import Scene, wrong
 
 import napari_bayesseg as bs
 
 # Jobs take turns until each has run this often, or they have used this many seconds together.
-MOST_RUNS, PATIENCE = 15, 1.2
+MOST_RUNS, PATIENCE = 15, 0.6
 
 
 class Bench:
@@ -79,11 +79,17 @@ class Bench:
             }
 
     def outputs(self) -> Iterator[dict]:
-        for name, ours, other, theirs in self._outputs():
+        return self._beside("Output", self._outputs())
+
+    def jobs(self) -> Iterator[dict]:
+        return self._beside("Job", lab_jobs.every(self.wants, self.rng, self.folder))
+
+    def _beside(self, heading: str, contests: Iterator[tuple]) -> Iterator[dict]:
+        for name, ours, other, theirs in contests:
             ours()
             mine, baseline = self.seconds(ours, theirs)
             yield {
-                "Output": name,
+                heading: name,
                 "ms": figure(1e3 * mine),
                 "Beside": other,
                 "Its ms": figure(1e3 * baseline),
@@ -91,9 +97,7 @@ class Bench:
             }
 
     def _outputs(self) -> Iterator[tuple[str, Callable, str, Callable]]:
-        wanted = {
-            "Plain": ("probabilities", "uncertainty", "scales", "foreground", "classes", "notes")
-        }
+        wanted = {"Plain": ("probabilities", "uncertainty", "scales", "classes", "notes")}
         wanted |= {"Blur and shading": ("shading",), "dask": ("classes",)}
         wanted |= dict.fromkeys(("40 channels, 1 MP", "400 frames of 100 x 100"), ("classes",))
         for kind, attributes in wanted.items():
@@ -129,7 +133,7 @@ class Bench:
             f"Find {len(table):,} objects in {image.size / 1e6:.0f} MP",
             lambda: bs.label_objects(bs.segment(image)),
             "Otsu and a watershed",
-            partial(_watershed, image),
+            partial(lab_jobs.watershed, image),
         )
         yield (
             "Measure them",
@@ -177,7 +181,7 @@ class Bench:
         return processes.memory(self.wants, self.rng, self.folder)
 
 
-TABLES = ("images", "outputs", "scaling", "memory", "shell", "start")
+TABLES = ("images", "outputs", "jobs", "scaling", "memory", "shell", "start")
 
 
 def _timed(job: Callable) -> float:
@@ -202,15 +206,6 @@ def _on_one_thread(job: Callable) -> None:
         job()
     finally:
         bs.set_threads(None)
-
-
-def _watershed(image: np.ndarray) -> np.ndarray:
-    """Seeds are plain local maxima: `peak_local_max` takes minutes to space out so many."""
-    smooth = filters.gaussian(image.astype(np.float32), 1)
-    mask = smooth > filters.threshold_otsu(smooth)
-    depth = ndimage.distance_transform_edt(mask)
-    seeds = ndimage.label(mask & (depth == ndimage.maximum_filter(depth, 7)))[0]
-    return segmentation.watershed(-depth, seeds, mask=mask)
 
 
 def _print_profile(job: Callable) -> None:

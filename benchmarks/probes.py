@@ -79,6 +79,14 @@ def variations(path: str) -> dict:
             "probabilities", "scales", "classes", "notes", "scores"
         ),
         "Then objects": lambda: bs.measure_objects(bs.label_objects(result), result),
+        "Then textures and teaching": lambda: [
+            bs.segment(image, features="texture"),
+            bs.Teacher(image).segment(result.labels * (np.arange(image.shape[1]) % 40 == 0)),
+        ],
+        "Then cells and spots": lambda: [
+            bs.grow_objects(bs.label_objects(result), image),
+            bs.find_spots(image),
+        ],
     }
     found = {}
     for name, step in steps.items():

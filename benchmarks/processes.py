@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -13,19 +14,17 @@ import tifffile
 import workloads
 from pages import figure
 
+import napari_bayesseg as bs
+
 HERE = Path(__file__).parent
 COMMAND = (sys.executable, "-m", "napari_bayesseg")
 SHELL_SCENES = (
     "Small, 0.07 MP",
     "Plain",
     "Volume",
-    "`hmrf`, count given",
     "RGB",
     "40 channels, 1 MP",
-    "float32",
-    "8 classes",
-    "Heavy noise",
-    "Blur and shading",
+    "Textures",
     "Masked",
     "400 frames of 100 x 100",
 )
@@ -50,10 +49,13 @@ def probe(*arguments: object, **environment: str) -> tuple[float, dict]:
 
 def shell(wants: Callable, rng: Callable, folder: Path) -> Iterator[dict]:
     image, mask, model = folder / "image.tif", folder / "mask.tif", folder / "model.json"
+    taught = folder / "taught.json"
     jobs = [(name, workloads.SCENES[name], ()) for name in SHELL_SCENES] + [
         ("Plain, saved model", workloads.flat, ("--model", model)),
         ("Plain, to OME-Zarr", workloads.flat, ("--format", "zarr")),
-        ("102,400 objects in 20 MP", workloads.nuclei, ("--objects",)),
+        ("Textures, taught model", workloads.textures, ("--model", taught)),
+        ("25,600 objects in 5 MP", workloads.nuclei, ("--objects",)),
+        ("400 cells with spots and kinds, 1 MP", workloads.cells, _cell_flags(*"0123")),
     ]
     for number, (name, make, flags) in enumerate(job for job in jobs if wants(job[0])):
         scene = make(rng())
@@ -68,10 +70,23 @@ def shell(wants: Callable, rng: Callable, folder: Path) -> Iterator[dict]:
             flags += ["--masks", mask]
         if model in flags:
             run(*COMMAND, "fit", image, "--model", model)
+        if taught in flags:
+            strokes = workloads.ruled(scene.truth, 200)
+            bs.fit(scene.image, scribbles=strokes, n_classes=scene.n_classes).save(taught)
         ours, _ = run(*COMMAND, "segment", image, *flags)
         script = (sys.executable, HERE / "baseline.py", image, folder / "labels.tif")
         theirs, _ = run(*script, scene.axes, scene.n_classes)
         yield {"Image": name, "`bayesseg segment`, s": f"{ours:.2f}", "Script, s": f"{theirs:.2f}"}
+    if wants(name := "Grouped batch of 12 wells, with cells, spots and kinds"):
+        workloads.write_plate(rng(), plate := folder / "plate")
+        flags = ("--pattern", "{well}_{channel}", *_cell_flags(*workloads.STAINS))
+        ours, _ = run(*COMMAND, "segment", plate, "--out", folder / "wells", *flags)
+        yield {"Image": name, "`bayesseg segment`, s": f"{ours:.2f}", "Script, s": ""}
+
+
+def _cell_flags(nuclei: str, cells: str, spots: str, marker: str) -> tuple[str, ...]:
+    flags = {"--channels": nuclei, "--cell-channel": cells, "--spot-channel": spots}
+    return ("--objects", *chain(*flags.items()), "--kinds-by", marker)
 
 
 def start(wants: Callable, folder: Path) -> Iterator[dict]:
@@ -100,7 +115,7 @@ def memory(wants: Callable, rng: Callable, folder: Path) -> Iterator[dict]:
         "Plain": plane,
         "Volume": (160, 506, 506),
         "RGB": (*plane, 3),
-        "Blur and shading": plane,
+        "Textures": plane,
     }.items():
         if wants(name):
             scene = workloads.SCENES[name](rng())

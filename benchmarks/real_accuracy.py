@@ -6,12 +6,13 @@ Each folder holds pairs NAME.tif and NAME_truth.tif. The truth is 0 on the backg
 for each object, or 1 for all of them. It prints Markdown tables with a row for each folder.
 """
 
-import argparse
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+import pages
+import pairs
 import pandas as pd
-import tifffile
 from scipy import ndimage
 from skimage import feature, filters, metrics, segmentation
 
@@ -23,6 +24,7 @@ THRESHOLDS = {
     "Triangle": filters.threshold_triangle,
 }
 OURS = "bayesseg"
+DICE, EMPTY, F1 = "Dice", "Foreground share of empty fields", "F1"
 
 
 def threshold_masks(image: np.ndarray, colour: bool) -> dict[str, np.ndarray]:
@@ -61,52 +63,56 @@ def object_f1(objects: np.ndarray, truth: np.ndarray) -> float:
 
 def score(truth_path: Path) -> list[dict]:
     """A row for each measure that this image's truth allows."""
-    truth = tifffile.imread(truth_path)
-    image = tifffile.imread(truth_path.with_name(truth_path.name.replace("_truth", "")))
-    colour = image.ndim > truth.ndim
-    result = bs.segment(image, axes="ZYX"[-truth.ndim :] + "S" * colour)
-    peers = threshold_masks(image, colour)
+    scene = pairs.read(truth_path)
+    truth, result = scene.truth, bs.segment(scene.image, axes=scene.axes)
+    peers = threshold_masks(scene.image, "S" in scene.axes)
     masks = {OURS: result.foreground} | peers
     if not truth.any():
-        return [
-            {"measure": "Foreground share of empty fields"}
-            | {k: m.mean() for k, m in masks.items()}
-        ]
-    rows = [{"measure": "Foreground Dice"} | {k: dice(m, truth) for k, m in masks.items()}]
+        return [{"measure": EMPTY} | {k: m.mean() for k, m in masks.items()}]
+    rows = [{"measure": DICE} | {k: dice(m, truth) for k, m in masks.items()}]
     if truth.max() > 1:
         found = {OURS: bs.label_objects(result)} | {
             k: watershed(m, truth) for k, m in peers.items()
         }
-        rows.append({"measure": "Object F1"} | {k: object_f1(o, truth) for k, o in found.items()})
+        rows.append({"measure": F1} | {k: object_f1(o, truth) for k, o in found.items()})
     return rows
 
 
-def report(measure: str, rows: pd.DataFrame) -> None:
-    """Means by folder, our lowest image, and on how many images some peer did better."""
-    names, sign = [OURS, *THRESHOLDS], -1 if "empty" in measure else 1
-    print(f"\n{measure}\n\n| Set | Images | {' | '.join(names)} | Our worst | Images lost |")
-    print("|---" * (len(names) + 4) + "|")
-    for folder, part in rows.groupby("folder"):
-        merit = sign * part[names]
-        lost = (merit[list(THRESHOLDS)].max(axis=1) > merit[OURS]).sum()
-        figures = [*part[names].mean(), sign * merit[OURS].min()]
-        print(f"| {folder} | {len(part)} |", *(f"{value:.3f} |" for value in figures), f"{lost} |")
-    means = rows.groupby("folder")[names].mean().mean()
-    print("| Mean of sets | |", *(f"{value:.3f} |" for value in means), "| |")
+def summary(measure: str, scores: pd.DataFrame) -> Iterator[dict]:
+    """Means by folder, our worst image, and on how many images some peer did better."""
+    names, sign = [OURS, *THRESHOLDS], -1 if measure == EMPTY else 1
+
+    def row(name: str, means: pd.Series, images: pd.DataFrame) -> dict:
+        merit = sign * images[names]
+        return {
+            measure: name,
+            "Images": len(images),
+            **{column: f"{value:.3f}" for column, value in means.items()},
+            "Our worst": f"{sign * merit[OURS].min():.3f}",
+            "Images lost": sum(merit[list(THRESHOLDS)].max(axis=1) > merit[OURS]),
+        }
+
+    sets = scores.groupby("folder")
+    for folder, images in sets:
+        yield row(folder, images[names].mean(), images)
+    if len(sets) > 1:
+        yield row("**All**", sets[names].mean().mean(), scores)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    parser = pages.parser(__doc__)
+    parser.add_argument("folders", nargs="+", type=pairs.folder)
+    arguments = parser.parse_args()
+    scores = pd.DataFrame(
+        {"folder": folder.name} | row
+        for folder in arguments.folders
+        for path in pairs.truths(folder)
+        for row in score(path)
     )
-    parser.add_argument("folders", nargs="+", type=Path)
-    rows = []
-    for folder in parser.parse_args().folders:
-        if not (paths := sorted(folder.glob("*_truth.tif"))):
-            parser.error(f"{folder} holds no file named *_truth.tif")
-        rows += [{"folder": folder.name} | row for path in paths for row in score(path)]
-    for measure, part in pd.DataFrame(rows).groupby("measure"):
-        report(measure, part)
+    for name, measures in {"foreground": (DICE, EMPTY), "objects": (F1,)}.items():
+        tables = [pages.table(summary(m, scores[scores.measure == m])) for m in measures]
+        if arguments.write and any(tables):
+            pages.publish("accuracy.md", name, "\n\n".join(filter(None, tables)))
 
 
 if __name__ == "__main__":

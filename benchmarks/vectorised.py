@@ -26,14 +26,10 @@ SCALAR: dict[str, tuple[int, str]] = {
     "basins._climb": (3, "Follows paths"),
     "basins._find_passes": (1, "Appends to a list"),
     "basins._point_uphill": (1, "Visits scattered pixels"),
-    "blobs._extrema": (1, "Runs on the survey only"),
-    "blobs._follow_rays": (2, "Follows paths"),
-    "blobs._insert": (1, "Sorts a few values"),
     "distance._lower_envelope": (2, "Each step needs the last"),
     "filters._convolve": (1, "Mirrors the ends of a row"),
     "gaussians._prices": (1, "Runs over parameters, not pixels"),
     "gaussians._solve": (1, "Runs over parameters, not pixels"),
-    "light.even_out": (1, "Runs over parameters, not pixels"),
     "moments._label_moments": (1, "Adds to scattered sums"),
     "partition._move": (1, "Adds to scattered sums"),
     "partition._seed": (1, "Stops early"),
@@ -58,6 +54,15 @@ def exercise() -> None:
     scene = workloads.channels(rng, 12, workloads.SMALL)
     for method in ("auto", "descent", "hmrf"):
         bs.segment(scene.image, axes=scene.axes, method=method)
+    for count in (2, 4):
+        bs.segment(workloads.flat(rng, workloads.MEGAPIXEL, count).image)
+    grain = workloads.textures(rng, (400, 400))
+    bs.segment(grain.image, features="texture")
+    bs.Teacher(grain.image).segment(workloads.ruled(grain.truth, 50)).compute("uncertainty")
+    dna, actin, foci, _ = workloads.cells(rng, 4).image
+    nuclei = bs.label_objects(bs.segment(dna))
+    bs.grow_objects(nuclei, actin)
+    bs.find_spots(foci, nuclei)
 
 
 def vector_lines(code: str) -> Iterator[tuple[str, int, int]]:

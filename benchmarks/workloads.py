@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import tifffile
+from scipy import ndimage
 from scipy.optimize import linear_sum_assignment
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
@@ -58,9 +60,9 @@ def flat(rng, shape=LARGE, count=4, noise=NOISE, **settings) -> Scene:
     return Scene(scenes.steps(rng, truth, noise), truth, "ZYX"[-len(shape) :], settings)
 
 
-def floats(rng, dtype) -> Scene:
+def floats(rng) -> Scene:
     truth = regions(rng, LARGE)
-    return Scene(rng.normal(0.01 * truth, 0.01 * NOISE).astype(dtype), truth, "YX")
+    return Scene(rng.normal(0.01 * truth, 0.01 * NOISE).astype(np.float32), truth, "YX")
 
 
 def channels(rng, count, shape) -> Scene:
@@ -101,11 +103,59 @@ def lazy(rng, shape, chunks) -> Scene:
     return replace(scene, image=da.from_array(scene.image, chunks, name=False))
 
 
-def nuclei(rng, across=320, radius=3) -> Scene:
+def nuclei(rng, across=160, radius=3) -> Scene:
     """``across ** 2`` separate discs."""
     pitch = 2 * radius + 8
     truth = mirrored(scenes.spots(rng, (40 * pitch,) * 2, 1600, radius), (across * pitch,) * 2)
     return Scene(scenes.photograph(rng, scenes.levels(truth, 20, 200), 0.7), truth, "YX")
+
+
+def textures(rng, shape=LARGE) -> Scene:
+    """Three classes of one mean: fine grain, coarse grain, and a nearly smooth ground."""
+    drawn = np.minimum(shape, 700)
+    truth = scenes.patches(rng, drawn, 3, 40)
+    grains = [ndimage.gaussian_filter(rng.normal(size=drawn), s) for s in (0.6, 2.5, 1)]
+    grains = [depth * g / g.std() for depth, g in zip((100, 100, 20), grains, strict=True)]
+    image = (1000 + np.choose(truth - 1, grains)).astype(np.uint16)
+    return Scene(mirrored(image, shape), mirrored(truth, shape), "YX")
+
+
+def ruled(truth: np.ndarray, gap: int) -> np.ndarray:
+    """Strokes: the truth along every `gap`-th row, and 0 elsewhere."""
+    strokes = np.zeros_like(truth)
+    strokes[gap // 2 :: gap] = truth[gap // 2 :: gap]
+    return strokes
+
+
+STAINS = ("dna", "actin", "foci", "marker")
+
+
+def cells(rng, across=20) -> Scene:
+    """``across ** 2`` cells in the channels of STAINS. A fifth are positive for the marker."""
+    pitch, count = 50, across**2
+    y, x = np.indices((across * pitch,) * 2)
+    number = y // pitch * across + x // pitch
+    centres = pitch / 2 + rng.uniform(-2, 2, (2, count))
+    radius = np.hypot(y % pitch - centres[0, number], x % pitch - centres[1, number])
+    nucleus = radius < rng.uniform(9, 12, count)[number]
+    marker = rng.lognormal(0, 0.15, count) * np.where(rng.random(count) < 0.2, 500, 60)
+    foci = (radius < 8) & (rng.random(radius.shape) < 0.01)
+    lights = (
+        400 * nucleus,
+        150 * (radius < 22),
+        40 * nucleus + 4000 * foci,
+        marker[number] * nucleus,
+    )
+    image = np.stack([scenes.photograph(rng, 50 + light, 1.2) for light in lights])
+    return Scene(image, 1 + nucleus.astype(np.uint8), "CYX")
+
+
+def write_plate(rng, folder: Path, wells=12, across=10) -> None:
+    """Fields of `cells` with a file for each channel, named WELL_STAIN.tif."""
+    folder.mkdir(exist_ok=True)
+    for well in range(wells):
+        for stain, plane in zip(STAINS, cells(rng, across).image, strict=True):
+            tifffile.imwrite(folder / f"A{well + 1:02}_{stain}.tif", plane)
 
 
 SCENES = {
@@ -115,19 +165,16 @@ SCENES = {
     "`descent`, count given": partial(flat, method="descent", n_classes=4),
     "`mdl`, count given": partial(flat, method="mdl", n_classes=4),
     "`hmrf`, count given": partial(flat, method="hmrf", n_classes=4),
-    "`descent`": partial(flat, method="descent"),
-    "`mdl`": partial(flat, method="mdl"),
-    "`hmrf`": partial(flat, method="hmrf"),
     "RGB": stained,
     "RGB as density": partial(stained, colour="density"),
     "8 channels, 1 MP": partial(channels, count=8, shape=MEGAPIXEL),
     "40 channels, 1 MP": partial(channels, count=40, shape=MEGAPIXEL),
-    "float32": partial(floats, dtype=np.float32),
-    "float64": partial(floats, dtype=np.float64),
+    "float32": floats,
     "2 classes": partial(flat, count=2),
     "8 classes": partial(flat, count=8),
     "Heavy noise": partial(flat, noise=1.5),
     "Blur and shading": shaded,
+    "Textures": textures,
     "Masked": masked,
     "400 frames of 100 x 100": series,
     "dask": partial(lazy, shape=LARGE, chunks=1024),
