@@ -84,7 +84,7 @@ class Auto(Method):
         """The descent's coarse step: a block on no boundary is settled, unless a pixel objects."""
         if mixture.beta and len(costs) > 1:
             block = block_shape(settings.block_size, spacing, depth)
-            settle(costs, cheapest(block_sums(costs, block)), block, mixture.cap, mixture.cap)
+            settle(costs, cheapest(block_sums(costs, block)), block, mixture.cap / 2, mixture.cap)
 
     def scales(self, settings: Settings) -> list[int]:
         """From the coarsest block down to single pixels."""
