@@ -87,7 +87,7 @@ class IntensityFeatures(FeatureSet):
         planes -= np.array(self.origin, f32)[:, None, None, None]
         if self.width and self.objects:
             smooth = smoothed(mix(planes, np.array([self.objects])), self.sigma, spacing)
-            fade(planes, smooth, self._levels(smooth, spacing, [dilate])[0], GLARE)
+            self._fade([planes], smooth, spacing)
         elif self.width:
             smooth = smoothed(planes, self.sigma, spacing)
             self._sharpen([planes], smooth, slopes(smooth, spacing), spacing)
@@ -99,7 +99,9 @@ class IntensityFeatures(FeatureSet):
         planes = planes - np.array(self.origin, f32)[:, None, None, None]
         smooth = smoothed(planes, self.sigma, spacing)
         slope, both = slopes(smooth, spacing), [planes, smooth.copy()]
-        if self.width:
+        if self.width and self.objects:
+            self._fade(both, mix(smooth, np.array([self.objects])), spacing)
+        elif self.width:
             self._sharpen(both, smooth, slope, spacing)
         reach = max(3 * self.sigma, 0.7 * self.width) / np.array(spacing)
         steepest = dilate(slope, reach)
@@ -127,6 +129,11 @@ class IntensityFeatures(FeatureSet):
         reach = widths * (LEVEL_REACH, self._reach, self._reach)
         levels = (blur(pick(coarse, reach), LEVEL_FADE * widths) for pick in picks)
         return [interpolate(level, cell, smooth.shape[1:]) for level in levels]
+
+    def _fade(self, targets: list[np.ndarray], smooth: np.ndarray, spacing: Spacing) -> None:
+        (top,) = self._levels(smooth, spacing, [dilate])
+        for planes in targets:
+            fade(planes, smooth, top, GLARE)
 
     def _sharpen(
         self, targets: list[np.ndarray], smooth: np.ndarray, slope: np.ndarray, spacing: Spacing
