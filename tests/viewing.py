@@ -61,12 +61,20 @@ def until(qtbot, condition):
     qtbot.waitUntil(lambda: bool(condition()), timeout=PATIENCE_MS)
 
 
-def copied_python(viewer, widget):
-    """Run what Copy Python copies, and return its result."""
+def copied_python(viewer, widget, name="result"):
+    """Run what Copy Python copies, and return what it calls `name`."""
     click(widget, "Copy Python")
     console = {"viewer": viewer}
     exec(QApplication.clipboard().text(), console)
-    return console["result"]
+    return console[name]
+
+
+def choose_steps(widget, **texts):
+    """Pick entries of the Objects widget's lists by the text that they show."""
+    for name, text in texts.items():
+        box = widget.steps.choices[name].native
+        assert box.findText(text) >= 0, text
+        box.setCurrentText(text)
 
 
 def select_rows(view, rows):

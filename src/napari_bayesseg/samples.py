@@ -96,6 +96,42 @@ def stack(seed: int = 0) -> Sample:
     return Sample(image, (1 + (nuclei > 0)).astype(np.uint8))
 
 
+def stained_cells(seed: int = 0, positive: int = 10) -> Sample:
+    """Forty cells in four channels: dna, actin, foci and marker.
+
+    The nuclei hold 0, 1, 2, 3 or 4 foci, eight of each, and `positive` of them are bright in the
+    marker. The truth is 1 for the background, 2 for cytoplasm and 3 for nuclei.
+    """
+    rng = np.random.default_rng(seed)
+    shape, spacing, count = (512, 512), (0.5, 0.5), 40
+    cells = _ellipsoids(rng, shape, spacing, count, radius=11.0)
+    numbers = np.arange(1, count + 1)
+    centres = np.array(ndimage.center_of_mass(cells > 0, cells, numbers))
+    y, x = np.indices(shape) - np.moveaxis(centres[cells.astype(int) - 1], -1, 0)
+    nuclei = cells * (np.hypot(y, x) < 12)
+    foci = np.zeros(shape)
+    for number, centre in zip(numbers, centres, strict=True):
+        for angle in rng.uniform(0, np.pi) + np.pi / 2 * np.arange(number % 5):
+            foci[*np.round(centre + 6 * np.array([np.sin(angle), np.cos(angle)])).astype(int)] = (
+                5000
+            )
+
+    def lit(objects: np.ndarray, level: np.ndarray | float) -> np.ndarray:
+        return np.concatenate([[0], level * rng.lognormal(0, 0.12, count)])[objects]
+
+    photons = {
+        "dna": lit(nuclei, 400),
+        "actin": lit(cells, 150),
+        "foci": lit(nuclei, 40) + foci,
+        "marker": lit(nuclei, np.where(rng.permutation(count) < positive, 400, 50)),
+    }
+    pixels = np.stack(
+        [_expose(rng, 30 + ndimage.gaussian_filter(p, 1.2)) for p in photons.values()]
+    )
+    image = Image(pixels, "CYX", spacing, MICROMETRE, "stained cells", channel_names=tuple(photons))
+    return Sample(image, (1 + (cells > 0) + (nuclei > 0)).astype(np.uint8))
+
+
 def _grain(rng: np.random.Generator, photograph: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     """A patch of fine texture with mean 0 and deviation 1."""
     fine = photograph[::5, ::5].astype(float)

@@ -409,13 +409,13 @@ OUTDATING = {
 def test_objects_of_earlier_labels_are_not_saved(viewer, objects, qtbot, tmp_path, change):
     OUTDATING[change](viewer)
     succeed(qtbot, dock(viewer))
-    until(qtbot, objects.outdated.text)
+    until(qtbot, objects.results.outdated.text)
     objects.save_table(tmp_path / "a.csv")
     objects.save_labels(tmp_path / "a.ome.tif")
     assert "Nothing was saved" in settle(qtbot, objects) and not list(tmp_path.glob("a.*"))
     run(qtbot, objects)
     table = saved(qtbot, objects, objects.save_table, tmp_path / "a.csv")
-    assert len(table) == objects.layer.data.max() and not objects.outdated.text()
+    assert len(table) == objects.layer.data.max() and not objects.results.outdated.text()
 
 
 def test_a_new_name_for_a_class_leaves_the_objects_in_use(viewer, objects, qtbot, tmp_path):
@@ -435,7 +435,7 @@ def test_the_table_follows_painted_objects_and_stays_sorted(objects, qtbot):
     view = objects.table
     view.sortByColumn(headings(view).index("label"), Qt.SortOrder.DescendingOrder)
     objects.layer.fill((20, 20), 0)
-    until(qtbot, lambda: objects.tally.text() == "a: 2 objects.")
+    until(qtbot, lambda: objects.results.tally.text() == "a: 2 objects.")
     assert int(cell(view, 0, "label").data()) > int(cell(view, 1, "label").data())
     assert objects.layer.features["pixels"].count() == 2
 

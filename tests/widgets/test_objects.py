@@ -32,11 +32,11 @@ def test_objects_are_measured_attached_found_and_saved(viewer, qtbot, tmp_path):
     click(widget, "Run")
     assert "Run Segment first" in widget.status.text()
     run(qtbot, dock(viewer))
-    widget.also.ticked = [other]
+    widget.steps.also.ticked = [other]
     run(qtbot, widget)
 
     layer, table = viewer.layers["dapi objects"], widget.found.table
-    assert widget.tally.text() == "dapi: 4 objects."
+    assert widget.results.tally.text() == "dapi: 4 objects."
     assert table["area_um2"].tolist() == pytest.approx([np.pi * 4.5**2] * 4, rel=0.1)
     assert table["mean_gfp"].tolist() == [7] * 4
     assert layer.features["index"].tolist() == [0, 1, 2, 3, 4]

@@ -1,6 +1,7 @@
 """Controls generated from an `Options` class, so that defaults and help are written once."""
 
 import re
+from collections.abc import Collection
 from dataclasses import Field, fields
 from typing import Any, Generic, Literal, TypeVar, get_args, get_origin
 
@@ -17,13 +18,16 @@ Kind = TypeVar("Kind", bound=Options)
 
 
 class OptionsForm(Generic[Kind]):
-    """One magicgui control for each field, reached as ``form["name"]``."""
+    """One magicgui control for each field, reached as ``form["name"]``.
+
+    The caller has controls of its own for the fields in `without`.
+    """
 
     changed = Signal()
 
-    def __init__(self, kind: type[Kind]) -> None:
+    def __init__(self, kind: type[Kind], without: Collection[str] = ()) -> None:
         self._kind = kind
-        self._fields = {item.name: item for item in fields(kind)}
+        self._fields = {item.name: item for item in fields(kind) if item.name not in without}
         self._controls = {name: _control(item) for name, item in self._fields.items()}
         self._unplaced = list(self._fields)
         for control in self._controls.values():
@@ -45,12 +49,22 @@ class OptionsForm(Generic[Kind]):
     @property
     def value(self) -> Kind:
         """The options as entered. Raises `InputError` if they are not allowed."""
-        return self._kind(**{n: _read(self[n], item) for n, item in self._fields.items()})
+        return self.value_with()
 
     @value.setter
     def value(self, options: Kind) -> None:
         for name in self._fields:
             self.set(name, getattr(options, name))
+
+    def value_with(self, **given: Any) -> Kind:
+        """As `value`, but the controls of the options that are given are not read."""
+        entered = {n: _read(self[n], item) for n, item in self._fields.items() if n not in given}
+        return self._kind(**entered, **given)
+
+    def hide(self, names: Collection[str]) -> None:
+        """Show all controls but these."""
+        for name, control in self._controls.items():
+            control.visible = name not in names
 
     def set(self, name: str, value: Any) -> None:
         """Enter one option, with None for automatic."""

@@ -7,6 +7,9 @@ import numpy as np
 
 from ...inputs.image import Image
 
+DERIVED_GROUPS = ("kinds", "cells", "spots")
+"""The layers that follow from a layer of objects."""
+
 
 @dataclass(frozen=True)
 class LayerSpec:

@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from magicgui.widgets import Container
 from qtpy.QtCore import QSize, Qt
 from qtpy.QtOpenGLWidgets import QOpenGLWidget
-from qtpy.QtWidgets import QFrame, QMainWindow, QProgressBar, QScrollArea, QSizePolicy
+from qtpy.QtWidgets import QApplication, QFrame, QMainWindow, QProgressBar, QScrollArea, QSizePolicy
 
 from ...errors import InputError
 from ...inputs.layers import unwrapped
@@ -25,6 +25,8 @@ DOCK_WIDTH = 370
 SCROLL_BAR_WIDTH = 16
 # Before this, the rate of progress says little about the time that is left.
 SETTLING_SECONDS = 5
+
+Kind = TypeVar("Kind")
 
 
 class _ScrollArea(QScrollArea):
@@ -136,6 +138,12 @@ class Panel(Container):
                 self._on_progress(0, "Saving")
             self._show_busy()
 
+    def copy(self, text: str, where: str) -> None:
+        """Put code on the clipboard, and say where to paste it."""
+        clipboard: Any = QApplication.clipboard()
+        clipboard.setText(text)
+        self.status.say(f"Copied. Paste it into {where}.")
+
     def is_busy(self) -> bool:
         """Whether a run is under way; if so, tell the user to wait."""
         if self.runner.running:
@@ -211,6 +219,11 @@ class Panel(Container):
         self.cancel_button.enabled = self.runner.busy
         if not self.runner.busy:
             self._bar.hide()
+
+
+def open_widget(viewer: Any, kind: type[Kind]) -> Kind | None:
+    """The docked widget of this class, if there is one."""
+    return next((x for x in viewer.window.dock_widgets.values() if isinstance(x, kind)), None)
 
 
 def _disconnect(followed: list[tuple[Any, Any]], *_: object) -> None:

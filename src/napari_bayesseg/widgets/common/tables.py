@@ -20,6 +20,7 @@ WIDEST_TEXT = 100
 # Column widths are judged from this many rows.
 MEASURED_ROWS = 12
 
+_COLOURED = ("label", "kind")
 _Role = Qt.ItemDataRole
 _ROOT = QModelIndex()
 
@@ -61,7 +62,7 @@ class _TableModel(QAbstractTableModel):
         if role == _Role.CheckStateRole and self._is_tick(column):
             ticked = self.columns[column][self.order[index.row()]]
             return Qt.CheckState.Checked if ticked else Qt.CheckState.Unchecked
-        if role == _Role.DecorationRole and self.colours and self.names[column] == "label":
+        if role == _Role.DecorationRole and self.colours and self.names[column] in _COLOURED:
             return QColor(self.colours[self.columns[column][self.order[index.row()]]])
         if role == _Role.ToolTipRole:
             values = (_text(column[self.order[index.row()]]) for column in self.columns)
@@ -178,7 +179,7 @@ class TableView(QTableView):
         self._widths = {}
         for name, values in table.head(MEASURED_ROWS).items():
             widest = min(max(map(measure, map(_text, values)), default=0), WIDEST_TEXT)
-            swatch = SWATCH_WIDTH * (bool(colours) and name == "label")
+            swatch = SWATCH_WIDTH * (bool(colours) and name in _COLOURED)
             self._widths[str(name)] = max(measure(str(name)), widest + swatch) + CELL_PADDING
         self.more.clear()
         self.more.addItems([name for name in self._widths if name not in self._keys])

@@ -1,49 +1,71 @@
-"""What the Objects widget does on the worker: from a Labels layer to objects and their table."""
+"""What the Objects widget does on the worker: from a Labels layer to objects and their tables."""
 
-import math
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from ...errors import InputError
 from ...files.blocks import compute_blocks
-from ...inputs.channels import stack_channels
 from ...inputs.image import Image
-from ...inputs.layers import image_from_layer
-from ...inputs.placement import label_dims
-from ...inputs.regions import region_mask
-from ...objects.measure import measure_objects
-from ...objects.settings import ObjectSettings
-from ...objects.split import label_objects
+from ...inputs.regions import region_labels
+from ...inputs.source import Source
+from ...objects.analysis import Analysis, analyse_objects
+from ...objects.packing import computed_once
+from ...objects.settings import AnalysisSettings
 from ...progress import Progress
 from ...result import Segmentation
 from ..common.changes import LayerVersion, LayerVersions
 from ..common.layer_input import LayerInput
-from ..common.layer_spec import LayerSpec, paintable
+from ..common.layer_spec import LayerSpec
+from .channels import measured_image
+from .layer_specs import derived_specs, objects_spec
 
-OPACITY = 0.6
 # Lazy objects are slow to find again at every pan, so up to a gigabyte of them stays in memory.
 KEPT_PIXELS = 2**28
 
 
 @dataclass(eq=False)
 class MeasuredObjects:
-    """Objects on the grid of `image`, and their table.
+    """Objects on the grid of `image`, and all that follows from them.
 
     Attributes
     ----------
+    mask : array or None
+        The region that was segmented.
+    labels : array
+        The objects as they were found, before any painting.
+    analysis : Analysis
+        Of the objects with the painting `measured`.
     versions : LayerVersions
         The layers that they were made from.
-    measured : LayerVersion or None
-        The painting that `table` includes, if any.
     """
 
     image: Image
+    mask: Any
+    settings: AnalysisSettings
     labels: Any
-    table: pd.DataFrame
+    analysis: Analysis
     versions: LayerVersions = field(default_factory=LayerVersions)
     measured: LayerVersion | None = None
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """A row for each object."""
+        return self.analysis.table
+
+    def analysed(self, painted: Any, progress: Progress) -> Analysis:
+        """The cells, spots, kinds and tables of painted objects, or with None of those found."""
+        labels = self.labels if painted is None else painted
+        grid, settings = Source.of(self.image, mask=self.mask), self.settings
+        try:
+            return _analyse(labels, grid, settings, progress, numbered=True)
+        except InputError:
+            if settings.n_kinds is None:
+                raise
+            # Erasing may leave fewer objects than there were to be kinds.
+            return _analyse(labels, grid, replace(settings, n_kinds=None), progress, numbered=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,72 +75,69 @@ class ObjectRequest:
     Attributes
     ----------
     layer : Labels layer
+    also : tuple of Image layers
+        More channels to measure in.
+    numbered : bool
+        Whether `layer` holds finished objects.
     result : Segmentation or None
-        What `layer` shows, if it is a layer of classes. Otherwise all its labels count alike.
+        What `layer` shows, if it is a layer of classes.
     painted : array or None
         The classes as the user has corrected them.
     classes : tuple of int, or None
         The classes that objects are made of, if not the model's own.
-    also : tuple of Image layers
-        More channels to measure in.
     """
 
     layer: Any
     source: LayerInput
-    settings: ObjectSettings
+    settings: AnalysisSettings
+    also: tuple[Any, ...] = ()
+    numbered: bool = False
     result: Segmentation | None = None
     painted: Any = None
     classes: tuple[int, ...] | None = None
-    also: tuple[Any, ...] = ()
 
-    def run(self, progress: Progress) -> tuple[MeasuredObjects, LayerSpec]:
-        """Find and measure the objects."""
-        image = self._measured_image()
-        options = {**asdict(self.settings), "progress": progress.part(0, 0.5)}
+    def run(self, progress: Progress) -> tuple[MeasuredObjects, list[LayerSpec]]:
+        """Find and measure the objects. Their layers come bottom first."""
+        image, result = measured_image(self.source, self.also), self.result
+        mask = None if result is None else result.mask
+        labels, classes = self._labels(image)
+        grid = Source.of(image, mask=mask)
+        analysis = _analyse(
+            labels, grid, self.settings, progress, numbered=self.numbered, classes=classes
+        )
+        objects = objects_spec(image, analysis)
+        found = MeasuredObjects(
+            image,
+            mask,
+            self.settings,
+            objects.levels[0] if objects.original is None else objects.original,
+            analysis,
+        )
+        return found, [*derived_specs(image, analysis), objects]
+
+    def _labels(self, image: Image) -> tuple[Any, tuple[int, ...] | None]:
+        """What the objects are made from, and which of its classes."""
         result = self.result
-        if result is not None and self.painted is not None:
-            result = result.with_labels(self.painted)
-        # The layer may have been given another pixel size since it was segmented.
-        if result is not None and result.spacing == image.spacing:
-            labels = label_objects(result, classes=self.classes, **options)
-        else:
-            mask, axes = self._mask(result, image), image.label_axes
-            labels = label_objects(mask, axes=axes, spacing=image.spacing, **options)
-        if not isinstance(labels, np.ndarray) and labels.size <= KEPT_PIXELS:
-            (labels,) = compute_blocks([labels], progress.part(0.5, 0.7), "Numbering the objects")
-        table = measure_objects(labels, image, progress=progress.part(0.7, 1))
-        # napari compiles code, on the GUI thread, to draw anything wider than 16 bits.
-        if table.empty or table["label"].max() <= np.iinfo(np.uint16).max:
-            labels = labels.astype(np.uint16)
-        found = MeasuredObjects(image, labels, table)
-        style = {"opacity": OPACITY, "features": features(found, frame=0)}
-        return found, paintable("objects", image, _pyramid(labels, image), style)
-
-    def _measured_image(self) -> Image:
-        """Every channel, even those that were not segmented."""
-        source = self.source
-        plain = replace(source, channels=None, include=None, exclude=None, scribbles=None)
-        more = [image_from_layer(x, source.axes, level=source.level) for x in self.also]
-        return stack_channels([plain.read().image, *more])
-
-    def _mask(self, result: Segmentation | None, image: Image) -> Any:
         if result is None:
-            return region_mask(self.layer, image)
-        return np.isin(result.labels, self.classes or result.model.object_labels)
+            return region_labels(self.layer, image), None
+        if self.painted is not None:
+            result = result.with_labels(self.painted)
+        # The layer may have lost its pixel size since it was segmented.
+        if image.spacing is None and result.spacing is not None:
+            return result.labels, self.classes or result.model.object_labels
+        return result, self.classes
 
 
-def features(found: MeasuredObjects, frame: int) -> pd.DataFrame:
-    """One frame's table as napari needs it: a row for every label from 0, in order."""
-    table = found.table
-    if "frame" in table:
-        table = table[table["frame"] == frame]
-    labels = pd.RangeIndex((table["label"].max() if len(table) else 0) + 1, name="index")
-    return table.set_index(table["label"].to_numpy()).reindex(labels).reset_index()
+def _analyse(
+    labels: Any, grid: Source, settings: AnalysisSettings, progress: Progress, **keywords: Any
+) -> Analysis:
+    def store(name: str, made: Any, part: Progress) -> Any:
+        stage = f"Numbering the {name}"
+        if isinstance(made, np.ndarray) or made.size > KEPT_PIXELS:
+            return computed_once(made, grid.image.label_axes, part, stage)
+        return compute_blocks([made], part, stage)[0]
 
-
-def _pyramid(labels: Any, image: Image) -> list[Any]:
-    """Over a pyramid, napari must be able to draw the whole field from few pixels."""
-    shapes = image.layer.level_shapes[:, label_dims(image)]
-    coarser = [shape for shape in shapes if math.prod(shape) < math.prod(labels.shape)]
-    steps = [np.round(np.divide(labels.shape, shape)).astype(int) for shape in coarser]
-    return [labels, *(labels[tuple(slice(None, None, n) for n in step)] for step in steps)]
+    if keywords["numbered"]:
+        labels = store("objects", labels, progress.part(0, 0.1))
+    rest = progress.part(0.1 * keywords["numbered"], 1)
+    return analyse_objects(labels, grid, store=store, progress=rest, **keywords, **asdict(settings))

@@ -23,6 +23,16 @@ WIDGET = 'viewer.window.add_plugin_dock_widget("napari-bayesseg", "Segment")[1]'
 
 def python_call(request: SegmentRequest, viewer: Any) -> str:
     """Lines for napari's console. Names are quoted by ``repr``, so they stay text."""
+    return script(*result_lines(request, viewer), "bs.add_to_viewer(viewer, result)")
+
+
+def script(*lines: str) -> str:
+    """The lines under the import that they need."""
+    return "\n".join(["import napari_bayesseg as bs", "", *lines, ""])
+
+
+def result_lines(request: SegmentRequest, viewer: Any) -> list[str]:
+    """Lines that make ``image`` and its ``result``."""
     lines, keywords = _input_lines(request.source, "")
     arguments = ["image", *(f"{name}={value}" for name, value in keywords.items())]
     kept, caller = request.kept, "model"
@@ -38,11 +48,9 @@ def python_call(request: SegmentRequest, viewer: Any) -> str:
     if request.correct and kept is not None:
         lines.append(f"model = model.corrected({', '.join(arguments)})")
     if not request.teach:
-        arguments += _keywords(_changed_settings(request))
+        arguments += keyword_code(_changed_settings(request))
     lines.append(f"result = {caller}.segment({', '.join(arguments)})")
-    return "\n".join(
-        ["import napari_bayesseg as bs", "", *lines, "bs.add_to_viewer(viewer, result)", ""]
-    )
+    return lines
 
 
 def shell_command(request: SegmentRequest) -> str:
@@ -73,8 +81,8 @@ def file_reading(source: LayerInput) -> dict[str, Any]:
         other.source.path != path or FILE_CHANNEL not in other.metadata for other in source.others
     ):
         raise InputError(
-            "A batch takes its channels from one file. Open that file with the BayesSeg reader, "
-            "or as one layer, and choose the channels again."
+            "The command takes its channels from one file. Open that file with the BayesSeg "
+            "reader, or as one layer. For one file to a channel, use the Batch widget."
         )
     image = image_from_layer(layer, source.axes)
     axes, channels = image.axes.replace("Q", ""), source.channels
@@ -113,10 +121,10 @@ def _input_lines(source: LayerInput, suffix: str) -> tuple[list[str], dict[str, 
     regions = [_region(source, name, image) for name in ("include", "exclude")]
     values = {"mask": " & ".join(filter(None, regions))}
     if has_strokes(source.scribbles):
-        values["scribbles"] = f"bs.region_labels({_layer(source.scribbles)}, {image})"
+        values["scribbles"] = f"bs.region_labels({layer_code(source.scribbles)}, {image})"
     values = {name: value for name, value in values.items() if value}
     lines = [f"{name}{suffix} = {value}" for name, value in values.items()]
-    return [f"{image} = {_image(source)}", *lines], {name: name + suffix for name in values}
+    return [f"{image} = {image_code(source)}", *lines], {name: name + suffix for name in values}
 
 
 def _can_be_taught_again(record: ModelRecord, viewer: Any) -> bool:
@@ -143,7 +151,7 @@ def _teaching_lines(
         if any(name in given for given in images.values()):
             listed = ", ".join(given.get(name, "None") for given in images.values())
             arguments.append(f"{name}=[{listed}]")
-    arguments += _keywords(_changed_settings(request))
+    arguments += keyword_code(_changed_settings(request))
     lines.append(f"model = bs.fit({', '.join(arguments)})")
     return lines + (_naming_lines(named, drawn_numbers(_strokes(request))) if named else [])
 
@@ -164,24 +172,27 @@ def _strokes(request: SegmentRequest) -> list[Any]:
     return [region_labels(source.scribbles, stroke_grid(source)) for source in taught]
 
 
-def _image(source: LayerInput) -> str:
+def image_code(source: LayerInput) -> str:
+    """The call that makes a source's image."""
     keywords = {name: value for name, value in source.keywords.items() if value}
-    layers = ", ".join(map(_layer, source.layers))
-    return f"bs.stack_channels([{layers}], {', '.join(_keywords(keywords))})"
+    layers = ", ".join(map(layer_code, source.layers))
+    return f"bs.stack_channels([{layers}], {', '.join(keyword_code(keywords))})"
 
 
 def _region(source: LayerInput, name: str, image: str) -> str:
     if (layer := getattr(source, name)) is None:
         return ""
     flags = ", exclude=True" * (name == "exclude") + ", through=False" * (not source.through)
-    return f"bs.region_mask({_layer(layer)}, {image}{flags})"
+    return f"bs.region_mask({layer_code(layer)}, {image}{flags})"
 
 
-def _layer(layer: Any) -> str:
+def layer_code(layer: Any) -> str:
+    """A layer as the console finds it."""
     return f"viewer.layers[{layer.name!r}]"
 
 
-def _keywords(values: dict[str, Any]) -> list[str]:
+def keyword_code(values: dict[str, Any]) -> list[str]:
+    """Each value as a keyword argument."""
     return [f"{name}={value!r}" for name, value in values.items()]
 
 

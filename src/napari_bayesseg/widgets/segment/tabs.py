@@ -12,12 +12,13 @@ from ...errors import InputError
 from ...files.writing import write_table
 from ..common.controls import ask_save_path, button, explained, row, stacked
 from ..common.panel import Panel
+from ..common.plot import Plot
 from ..common.saving import CSV_FILES
 from ..common.tables import TableView
 from ..common.worker import Runner
 from .job import Outcome
 from .layer_specs import class_colours, label_colours
-from .plots import Plot, draw_histogram, draw_scores, draw_series
+from .plots import draw_histogram, draw_scores, draw_series
 
 
 def offer(choice: ComboBox, named: list[tuple[str, Any]]) -> None:

@@ -9,8 +9,6 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from qtpy.QtWidgets import QApplication
-
 from ...errors import InputError
 from ...inputs.layers import image_from_layer
 from ...model import Model
@@ -20,7 +18,7 @@ from ..common.changes import LayerVersion, mark_changed, version
 from ..common.controls import button, column, folded, row, tick
 from ..common.forms import OptionsForm
 from ..common.layer_input import LayerInput
-from ..common.layer_spec import LayerSpec
+from ..common.layer_spec import DERIVED_GROUPS, LayerSpec
 from ..common.layers import (
     ClassEdit,
     bring_forward,
@@ -132,6 +130,15 @@ class SegmentWidget(Panel):
         correct = not (is_known or kept.strokes.is_current(source.scribbles))
         return SegmentRequest(source, settings, kept, correct)
 
+    def request_on_show(self) -> SegmentRequest:
+        """What the controls ask for, with the row of the score table that was chosen for it."""
+        request, outcome = self.request(), self.results.outcome
+        if outcome is None or request.kept is not None or request.teach:
+            return request
+        before = outcome.request
+        same = (before.source, before.settings) == (request.source, request.settings)
+        return replace(request, n_classes=before.n_classes) if same else request
+
     def run(self) -> None:
         """Do what the Run button does."""
         with self.reporting():
@@ -196,12 +203,12 @@ class SegmentWidget(Panel):
     def copy_python(self) -> None:
         """Copy the Python for the current settings."""
         with self.reporting():
-            self._copy(python_call(self._request_on_show(), self.viewer), "napari's console")
+            self.copy(python_call(self.request_on_show(), self.viewer), "napari's console")
 
     def copy_command(self) -> None:
         """Copy the shell command for the current settings."""
         with self.reporting():
-            self._copy(shell_command(self._request_on_show()), "a terminal")
+            self.copy(shell_command(self.request_on_show()), "a terminal")
 
     def shut_down(self) -> None:
         """Stop all work but the saves, because the widget has been closed."""
@@ -243,7 +250,7 @@ class SegmentWidget(Panel):
         if edit is None or edit.changes_objects:
             for layer, _ in result_layers(viewer, source.layer, ["labels"]):
                 mark_changed(layer)
-            for layer, _ in result_layers(viewer, source.layer, ["objects"]):
+            for layer, _ in result_layers(viewer, source.layer, ["objects", *DERIVED_GROUPS]):
                 layer.visible = False  # they were made from the earlier labels
         for layer, record in result_layers(viewer, source.layer, ["labels"]):
             if record.owner is not outcome and layer.visible:
@@ -308,15 +315,6 @@ class SegmentWidget(Panel):
             for versions in current:
                 versions.renew(layer)
 
-    def _request_on_show(self) -> SegmentRequest:
-        """What the controls ask for, with the row of the score table that was chosen for it."""
-        request, outcome = self.request(), self.results.outcome
-        if outcome is None or request.kept is not None or request.teach:
-            return request
-        before = outcome.request
-        same = (before.source, before.settings) == (request.source, request.settings)
-        return replace(request, n_classes=before.n_classes) if same else request
-
     def _prepare_rows(self, count: int) -> None:
         """Have the score rows about this one ready, unless the cores have better to do."""
         outcome = self.results.outcome
@@ -333,11 +331,6 @@ class SegmentWidget(Panel):
             self.results.show(outcome)
         if self.models.kept is None:
             self.models.hold(outcome.record if outcome else self.models.record, keep=False)
-
-    def _copy(self, text: str, where: str) -> None:
-        clipboard: Any = QApplication.clipboard()
-        clipboard.setText(text)
-        self.status.say(f"Copied. Paste it into {where}.")
 
     def _connect(self) -> None:
         self.source.switched.connect(self._on_switch)
