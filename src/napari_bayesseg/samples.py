@@ -132,6 +132,16 @@ def stained_cells(seed: int = 0, positive: int = 10) -> Sample:
     return Sample(image, (1 + (cells > 0) + (nuclei > 0)).astype(np.uint8))
 
 
+def foam(seed: int = 0) -> Sample:
+    """A micro-CT scan of three materials, which take up 50%, 30% and 20% of it."""
+    rng = np.random.default_rng(seed)
+    waves = ndimage.gaussian_filter(rng.normal(size=(64, 128, 128)), 4)
+    phases = np.digitize(waves, np.quantile(waves, [0.5, 0.8]))
+    pixels = rng.normal(np.take([3000, 7000, 12000], phases), 600).clip(0).astype(np.uint16)
+    image = Image(pixels, "ZYX", (5.0, 5.0, 5.0), MICROMETRE, "foam")
+    return Sample(image, (1 + phases).astype(np.uint8))
+
+
 def _grain(rng: np.random.Generator, photograph: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     """A patch of fine texture with mean 0 and deviation 1."""
     fine = photograph[::5, ::5].astype(float)

@@ -66,9 +66,10 @@ def test_every_layer_and_table_follows_erasing_painting_and_undo(viewer, qtbot, 
 
 
 def test_steps_are_turned_off_and_follow_their_layers(viewer, qtbot, chain):
+    viewer.show()
     for step, view in chain.results.views.items():
         chain.results.step = step
-        assert view.horizontalHeader().length() <= view.viewport().width()
+        qtbot.waitUntil(lambda v=view: v.horizontalHeader().length() <= v.viewport().width())
     viewer.layers["marker"].name = "it's <b>"
     assert chain.steps.choices["kinds_by"].native.currentText() == "it's <b>"
     chain.settings["spot_diameter"].value = "4"

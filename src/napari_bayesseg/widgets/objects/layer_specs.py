@@ -16,6 +16,7 @@ from .kinds import kind_colours, kind_labels
 
 OPACITY = 0.6
 KIND_OPACITY = 0.4
+CANVAS_SIDE, WIDEST_OUTLINE = 500, 4
 SPOT_COLOUR = "#ffff66"
 # napari needs a row for every number up to the highest, and other tools' numbers may be sparse.
 MOST_FEATURE_ROWS = 2**22
@@ -40,6 +41,11 @@ def derived_specs(image: Image, analysis: Analysis) -> list[LayerSpec]:
         spots = _narrowed(analysis.spots, analysis.spot_table)
         specs.append(_spec("spots", image, spots, {"opacity": 0.8, "colormap": colours}))
     return specs
+
+
+def outline_width(image: Image) -> int:
+    """In pixels, so that outlines still show with the whole field in view."""
+    return min(max(round(max(image.label_shape[-2:]) / CANVAS_SIDE), 1), WIDEST_OUTLINE)
 
 
 def features(table: pd.DataFrame, frame: int) -> pd.DataFrame:

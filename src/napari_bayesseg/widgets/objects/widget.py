@@ -41,7 +41,7 @@ from ..common.words import listed
 from ..common.worker import Work
 from .code import python_chain
 from .job import MeasuredObjects, ObjectRequest
-from .layer_specs import derived_specs, features
+from .layer_specs import derived_specs, features, outline_width
 from .steps_form import StepsForm
 from .tabs import StepTabs, labels_of_step, table_of
 
@@ -303,8 +303,10 @@ class ObjectsWidget(Panel):
         yield from show_layers(self.viewer, found.image, derived, DERIVED_GROUPS, found)
         new = show_layer(self.viewer, found.image, spec, found)
         self.layer, self.found, self._frame = new, found, 0
+        # Outlines let the kinds and the spots show through.
+        if bool(derived) != bool(new.contour):
+            new.contour = outline_width(found.image) * bool(derived)
         if derived:
-            new.contour = 1  # so that the kinds and the spots show through
             self.viewer.layers.selection.active = new
         self._finish_derived(found)
         yield
@@ -323,7 +325,7 @@ class ObjectsWidget(Panel):
         for layer, record in result_layers(self.viewer, found.image.layer, DERIVED_GROUPS):
             layer.editable = False
             if record.spec.group == "cells" and not layer.contour:
-                layer.contour = 1
+                layer.contour = outline_width(found.image)
 
     def _follow_objects(self, found: MeasuredObjects, specs: list[LayerSpec]) -> None:
         """Bring the layers of cells, spots and kinds that are still there up to date."""
