@@ -45,7 +45,7 @@ def features(kind, planes):
     if kind == "intensity":
         return intensity.IntensityFeatures((0.0,), 1.0, 6.0, 5.0)
     if kind == "texture":
-        return texture.fit([planes], np.zeros(1), CUBIC, always=True)
+        return texture.fit([planes], np.zeros(1), CUBIC, always=True)[0]
     count = len(filter_bank.respond(planes, np.ones(1), CUBIC).scales)
     weights = np.random.default_rng(0).normal(0, 0.1, (2, count + 1))
     return filter_bank.TaughtFeatures((1.0,), tuple(map(tuple, weights)), (0.0,) * count)

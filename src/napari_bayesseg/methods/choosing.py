@@ -18,6 +18,7 @@ from .base import Features
 from .sample import Sample
 
 PLACES = 3000  # from near the commonest level, and as many from far, so that rare classes show
+CLEAR = 1.0  # nats a place below one class: brightness has a valley, beyond mere coherence
 _LONE = 0.01  # of a drawing's pixels, at the most, differ from all of their neighbours
 
 
@@ -56,12 +57,18 @@ def choose(sample: Sample, settings: Settings, most: int, progress: Progress) ->
 
     if _is_drawing(sample):
         return scored(RawFeatures(), sample.floor * 1e-3, math.inf, 1)
+    grain, cancels = None, settings.features == "texture"
     if settings.features != "intensity":
-        grain = texture.fit(planes, sample.origin, spacing, settings.features == "texture")
-        if grain is not None:
-            return scored(grain, None, math.inf, grain.window**2)
-    plain, floor, coherence = intensity.fit(planes, shares, sample.origin, sample.rising, spacing)
-    return scored(plain, floor, coherence, (2 * plain.sigma) ** 2)
+        grain, cancels = texture.fit(planes, sample.origin, spacing, cancels)
+    if grain is None or not cancels:
+        features, floor, coherence = intensity.fit(
+            planes, shares, sample.origin, sample.rising, spacing
+        )
+        found = scored(features, floor, coherence, (2 * features.sigma) ** 2)
+        saved = found.rows[1].score - min(row.score for row in found.rows.values())
+        if grain is None or saved > CLEAR * found.seen.weights.sum():
+            return found
+    return scored(grain, None, math.inf, grain.window**2)
 
 
 def _is_drawing(sample: Sample) -> bool:

@@ -18,7 +18,7 @@ from ..engine.partition import Partition
 from .descent import PARAMETER_COST
 
 LABEL_COST = 1.12  # times the labels' entropy: at 1, an even spread of values would tie
-CLASS_COST = 0.03  # nats for each place: a class of a few places would be a tie
+CLASS_COST = 0.02  # nats for each place: a class of a few places would be a tie
 POOLING = 0.55  # how far each covariance is drawn to their mean, so a wide class takes no halo
 _CELL = 0.25  # of the least deviation of a class
 START = 12  # Gaussians

@@ -101,16 +101,17 @@ class TextureFeatures(FeatureSet):
 
 def fit(
     windows: list[np.ndarray], origin: np.ndarray, spacing: Spacing, always: bool
-) -> TextureFeatures | None:
+) -> tuple[TextureFeatures | None, bool]:
     """The features of these planes' texture, or None if it is not what tells their regions apart.
 
     It is if the detail's energy changes from region to region, and if within a window bright and
     dark cancel out. Where they do not, the energy only repeats what the brightness shows.
+    The second value says whether most cancels, so that the brightness need not even be tried.
     """
     centre = origin.astype(f32)[:, None, None, None]
     cancelling = _cancelling([planes - centre for planes in windows], spacing)
     if cancelling < LEAST_EVIDENCE and not always:
-        return None
+        return None, False
     pixels = np.hstack([usable_pixels(planes, 8192 // len(windows)) for planes in windows])
     variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(pixels, bias=True)))
 
@@ -123,11 +124,13 @@ def fit(
     logs = [np.log(part + faint.astype(f32)[:, None, None, None])[:-1] for part in energies]
     near, far = (_autocovariance(logs, lag // 4) for lag in (_NEAR, _FAR))
     if cancelling * (min(math.sqrt(max(far, 0)), PLAIN) - CHANCE) < LEAST_EVIDENCE and not always:
-        return None
+        return None, False
     window = float(np.interp(far / max(near, 1e-9), PERSISTENCE, WINDOWS))
     octaves = tuple(faint.tolist())[: len(OCTAVES) - (window < 6)]
     spread = math.sqrt(max(variances.sum(), 1e-12))
-    return TextureFeatures(tuple(axes[:, -1].tolist()), window, octaves, spread)
+    return TextureFeatures(
+        tuple(axes[:, -1].tolist()), window, octaves, spread
+    ), always or cancelling > 0.5
 
 
 def class_floor(windows: list[Places], lag: float, step: int) -> np.ndarray:
