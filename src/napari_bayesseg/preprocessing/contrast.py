@@ -20,7 +20,7 @@ EDGE_SLOPES = 3.0  # times the median slope: a gentler one is no outline
 # What a level is worth: powers of its outline, its area and its height.
 OUTLINE_POWER, AREA_POWER, HEIGHT_POWER = 0.7, 0.3, 0.55
 WHITE = 1.8, 2.8  # times the slopes of white noise: steeper insides are the specimen's own texture
-FAINT = 0.5  # a pattern this faint is what the flat field has left
+FAINT = 0.8  # a pattern this faint is what the flat field has left
 _POINTS = 2**15
 
 
