@@ -220,8 +220,9 @@ def test_edits_are_kept_in_a_model_that_saves_and_loads(viewer, widget, qtbot, t
     succeed(qtbot, widget)
     select_rows(view, [1, 2])
     run(qtbot, widget, "Merge")
-    set_tick(view, 1, "object", True)
-    succeed(qtbot, widget)
+    for row in (1, 0):
+        set_tick(view, row, "object", row == 1)
+        succeed(qtbot, widget)
     run(qtbot, widget)
     assert view.table["name"][0] == "<b>=glass"
     assert view.table["fraction"][1] == 1

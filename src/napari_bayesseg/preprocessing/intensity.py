@@ -35,7 +35,7 @@ LEAST_SLOPE = 1.3  # on gentler slopes a rim lies within the noise, and the pixe
 KNEE, KNEE_NOISES = 0.38, 4.0  # the scale is linear up to this share of the contrast, or this level
 DIMMER = 0.6  # of the knee: with the glare gone, dimmer objects can be told from the ground
 RISING = -0.3, 0.25  # only signal varies by a factor: where edges lead down, the scale is linear
-INTERIOR = 0.4  # of the steepest slope nearby
+INTERIOR = 0.32  # of the steepest slope nearby
 # Shares of the contrast by which a class varies at the least: always, and if objects have texture.
 LEAST_SPREAD, TEXTURED_SPREAD = 0.035, 0.09
 
