@@ -220,6 +220,7 @@ def _cheapest(costs: np.ndarray, none: np.uint8, labels: np.ndarray) -> None:
         for k in range(1, len(costs)):
             cost = costs[k, start : start + _RUN]
             for x in range(len(best)):
-                lower = cost[x] < low[x]
-                best[x] = np.uint8(k) if lower else best[x]
-                low[x] = cost[x] if lower else low[x]
+                new, old = cost[x], low[x]
+                # Not a choice: AVX2 cannot store single bytes under a mask.
+                best[x] ^= (best[x] ^ np.uint8(k)) * np.uint8(new < old)
+                low[x] = new if new < old else old

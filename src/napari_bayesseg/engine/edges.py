@@ -181,5 +181,7 @@ def _fade(planes: np.ndarray, smooth: np.ndarray, top: np.ndarray, share: np.flo
         for x in range(len(values)):
             level = share * top[x] if top[x] > 0 else f32(0)
             kept = (smooth[x] - level) / (f32(RAMP) * level + f32(1e-12)) + f32(0.5)
-            kept = max(kept, -smooth[x] - f32(1))
-            values[x] *= f32(0) if kept < 0 else kept if kept < 1 else f32(1)
+            below = -smooth[x] - f32(1)
+            kept = below if below > kept else kept
+            kept = kept if kept < 1 else f32(1)
+            values[x] *= kept if kept > 0 else f32(0)

@@ -76,7 +76,7 @@ def _assign(units: np.ndarray, prices: np.ndarray, labels: np.ndarray, costs: np
             for x in range(len(best)):
                 # A unit keeps its class on a tie, so that the descent ends.
                 wins = (cost[x] < low[x]) | ((cost[x] == low[x]) & (before[x] == k))
-                best[x] = np.uint8(k) if wins else best[x]
+                best[x] ^= (best[x] ^ np.uint8(k)) * np.uint8(wins)
                 low[x] = cost[x] if wins else low[x]
 
 
@@ -106,7 +106,7 @@ def _seed(points: np.ndarray, draws: np.ndarray, labels: np.ndarray) -> None:
         total = 0.0
         for x in range(n):
             nearer = distance[x] < nearest[x]
-            labels[x] = np.uint8(k) if nearer else labels[x]
+            labels[x] ^= (labels[x] ^ np.uint8(k)) * np.uint8(nearer)
             nearest[x] = distance[x] if nearer else nearest[x]
             total += nearest[x]
         total *= draws[(k + 1) % len(draws)]
