@@ -214,7 +214,7 @@ def main():
         viewer = napari.Viewer()
         viewer.window.resize(1366, 730)
         megapixel = images()["1 megapixel"][0]
-        print("| WorkerThread | Widget (s) | Python (s) | Longest stall (s) |\n|---|---|---|---|")
+        print("| Job | Widget (s) | Python (s) | Longest stall (s) |\n|---|---|---|---|")
         widget = time_start(viewer, megapixel)
         time_runs(viewer, widget)
         time_rows(viewer, widget, megapixel)
