@@ -259,12 +259,7 @@ def test_what_cannot_be_used_is_refused_before_any_labelling(image, keywords, me
     assert max(reached, default=0) < 0.5
 
 
-JOINED = pytest.mark.xfail(
-    strict=True, reason="some of so many even steps are joined, and others split"
-)
-
-
-@pytest.mark.parametrize("method", ["hmrf", pytest.param("auto", marks=JOINED)])
+@pytest.mark.parametrize("method", ["hmrf", "auto"])
 def test_the_most_classes_are_allowed(rng, method):
     truth = 1 + np.arange(16 * MAX_CLASSES)[None].repeat(32, 0) // 16
     result = bs.segment(steps(rng, truth, 0.05), method=method, n_classes=MAX_CLASSES)
