@@ -69,6 +69,18 @@ def boundary(labels: np.ndarray) -> np.ndarray:
     return found
 
 
+def contacts(labels: np.ndarray, count: int, lag: int = 1) -> np.ndarray:
+    """How many pixels of each two classes lie `lag` apart along an axis: a symmetric matrix."""
+    found = np.zeros(count * count)
+    for first, second in neighbours(labels.shape, lag):
+        differ = labels[first] != labels[second]
+        one, other = labels[first][differ].astype(int), labels[second][differ]
+        known = (one != NONE) & (other != NONE)
+        found += np.bincount(one[known] * count + other[known], minlength=len(found))
+    square = found.reshape(count, count)
+    return square + square.T
+
+
 def settle(costs: np.ndarray, labels: np.ndarray, block: Block, doubt: float, cost: float) -> None:
     """Fix the class of each block that is on no boundary: all others get `cost` there, in place.
 

@@ -15,10 +15,11 @@ from ..progress import Progress
 from ..settings import Settings
 from . import counting
 from .base import Fit, Method
-from .choosing import Choice, choose
+from .choosing import choose
 from .descent import block_sizes
 from .hmrf import Refinement
 from .mixture import Mixture
+from .nesting import with_edges
 from .sample import Sample, stack
 
 STRAY_LIGHT = 0.33  # of the distance to the nearest class: the least deviation of a class
@@ -44,11 +45,16 @@ class Auto(Method):
         seen, labels = found.seen, found.rows[count].labels
         parts = counting.class_gaussians(seen, labels, found.start)
         classes = labels[np.unique(parts, return_index=True)[1]].astype(int)
-        found = _with_ground(found, labels, sample) if count == 2 else found
 
-        features, windows = found.features, found.windows
-        planes = stack([window.planes for window in windows])
-        values = found.at_places([window.planes for window in windows])
+        features, windows = found.features, [window.smooth for window in found.windows]
+        if isinstance(features, IntensityFeatures):
+            final = features = with_edges(features, found, labels)
+            raw = [window.planes for window in sample.windows]
+            windows = list(
+                thread_map(lambda part: final.transform(part.copy(), sample.spacing), raw)
+            )
+        planes, values = stack(windows), found.at_places(windows)
+        interior = stack([window.interior for window in found.windows], False)
         members = np.equal.outer(range(len(classes)), parts) * seen.weights
         first = class_moments(values, members.astype(np.float32))
         stray = STRAY_LIGHT * isinstance(features, IntensityFeatures)
@@ -64,13 +70,13 @@ class Auto(Method):
             estimate(first),
             0.0 if settings.beta is None and isinstance(features, RawFeatures) else settings.beta,
             estimate,
-            stack([window.interior for window in windows], False),
+            interior,
             lambda costs, mixture: self.constrain(
                 costs, mixture, settings, spacing, len(planes[0])
             ),
         )
         refinement.run(STEPS, progress.part(0.6, 1))
-        pixels = sum(int(window.interior.sum()) for window in windows) * features.step**2
+        pixels = np.count_nonzero(interior) * features.step**2
         return Fit(refinement.finish(), refinement.labels, scores, pixels, features)
 
     def margin(self, mixture: Mixture, settings: Settings, frame: Frame) -> Shape:
@@ -89,21 +95,6 @@ class Auto(Method):
     def scales(self, settings: Settings) -> list[int]:
         """From the coarsest block down to single pixels."""
         return block_sizes(settings.block_size)
-
-
-def _with_ground(found: Choice, labels: np.ndarray, sample: Sample) -> Choice:
-    """The choice, with features that know which of two classes lies on the other."""
-    seen, plain = found.seen, found.features
-    if not (isinstance(plain, IntensityFeatures) and plain.width):
-        return found
-    means = [np.average(seen.values[:, labels == k], 1, seen.weights[labels == k]) for k in (0, 1)]
-    near, far = sorted(means, key=lambda mean: mean @ mean)
-    features = plain.on_a_ground(far - near)
-    again = thread_map(
-        lambda w: features.transform(w.planes.copy(), sample.spacing), sample.windows
-    )
-    windows = [w._replace(planes=planes) for w, planes in zip(found.windows, again, strict=True)]
-    return found._replace(features=features, windows=windows)
 
 
 def _grid_spacing(spacing: Spacing, step: int) -> Spacing:

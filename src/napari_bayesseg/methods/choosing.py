@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..engine.filters import despike
-from ..engine.sample import thin
+from ..engine.sample import thin, weighted_median
 from ..engine.threads import thread_map
 from ..preprocessing import intensity, texture
 from ..preprocessing.features import Places, RawFeatures
@@ -19,6 +19,8 @@ from .sample import Sample
 
 PLACES = 3000  # from near the commonest level, and as many from far, so that rare classes show
 CLEAR = 1.0  # nats a place below one class: brightness has a valley, beyond mere coherence
+FULL_EDGE = 0.6  # of the typical slope: a steeper edge tells no more
+_LEAST_WEIGHT = 1e-3  # of a place beside an edge: a clipped expanse has no slope at all
 _LONE = 0.01  # of a drawing's pixels, at the most, differ from all of their neighbours
 
 
@@ -86,15 +88,33 @@ def _spread(windows: Sequence[Places], shares: list[float]) -> tuple[list[np.nda
     """The flat indices of some interior places in each window, and how many each stands for."""
     index = [np.flatnonzero(window.interior) for window in windows]
     values = np.hstack([_at(window.smooth, at) for window, at in zip(windows, index, strict=True)])
+    weights = np.repeat(shares, list(map(len, index)))
+    telling = _telling(windows, index, weights)
     centre = np.median(values[:, thin(values.shape[1], PLACES)], axis=1, keepdims=True)
     distance = np.square(values - centre).sum(0)
-    far = distance > distance.max() / 9
-    weights = np.zeros(len(far))
-    for stratum in map(np.flatnonzero, (far, ~far)):
-        weights[stratum[thin(len(stratum), PLACES)]] = max(len(stratum) / PLACES, 1)
-    weights *= np.repeat(shares, list(map(len, index)))
+    rare = (distance > distance.max() / 9) | (telling > 2)
+    drawn = np.zeros(len(rare))
+    for stratum in map(np.flatnonzero, (rare, ~rare)):
+        drawn[stratum[thin(len(stratum), PLACES)]] = max(len(stratum) / PLACES, 1)
+    weights *= drawn * telling
     taken = np.split(weights > 0, np.cumsum([len(at) for at in index[:-1]], dtype=int))
     return [at[some] for at, some in zip(index, taken, strict=True)], weights[weights > 0]
+
+
+def _telling(windows: Sequence[Places], index: list[np.ndarray], shares: np.ndarray) -> np.ndarray:
+    """How much each place tells, with a mean of 1: in proportion to the edge beside it.
+
+    A flat expanse only repeats one observation. So a class weighs by its outline more than by its
+    area, and a thin or rare one is counted.
+    """
+    pairs = zip(windows, index, strict=True)
+    slopes = [w.steepest.take(at) for w, at in pairs if w.steepest is not None]
+    if not slopes:
+        return np.ones(len(shares))
+    near, some = np.hstack(slopes), thin(len(shares), PLACES)
+    typical = FULL_EDGE * weighted_median(near[some], shares[some] * near[some] ** 2) or 1
+    near = np.minimum(near / typical, 1) + _LEAST_WEIGHT
+    return near * (shares.sum() / (shares @ near))
 
 
 def _at(planes: np.ndarray, index: np.ndarray) -> np.ndarray:

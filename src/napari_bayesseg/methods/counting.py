@@ -22,7 +22,7 @@ CLASS_COST = 0.02  # nats for each place: a class of a few places would be a tie
 POOLING = 0.55  # how far each covariance is drawn to their mean, so a wide class takes no halo
 _CELL = 0.25  # of the least deviation of a class
 START = 12  # Gaussians
-STEPS = 5  # of the descent, for each count
+STEPS = 20  # of the descent, for each count
 MOST_PARTS = 3  # Gaussians of one class
 PART_COST = math.log(2)  # nats a place: a mere skew does not earn another Gaussian
 

@@ -4,7 +4,7 @@ from typing import Literal
 
 import numpy as np
 
-from ..engine.blocks import NONE, neighbours
+from ..engine.blocks import NONE, contacts
 
 Role = Literal["background", "object", "other"]
 # Votes beside a class's share of all boundaries: for holding the commonest flat level, for
@@ -31,9 +31,9 @@ def assign_roles(
     count = len(levels)
     if count == 1:
         return ["background"]
-    contacts = _contacts(labels, count)
+    borders = contacts(labels, count)
     holes = -_euler_numbers(labels, count)
-    votes = contacts.sum(1) / max(contacts.sum(), 1) + COMMON * (np.arange(count) == common)
+    votes = borders.sum(1) / max(borders.sum(), 1) + COMMON * (np.arange(count) == common)
     votes += ENCLOSING * (holes == holes.max()) + EMPTY * (order == order.min())
     if side:
         votes[np.argmax(side * order)] = -1
@@ -44,23 +44,11 @@ def assign_roles(
         ways = levels - levels[ground]
         ways /= np.linalg.norm(ways, axis=1, keepdims=True) + 1e-30
         alike = ways @ ways.T > _OPPOSITE
-        support = np.where(np.arange(count) == ground, -1, alike @ contacts[ground])
+        support = np.where(np.arange(count) == ground, -1, alike @ borders[ground])
         objects = alike[np.argmax(support)]
     return [
         "background" if k == ground else "object" if objects[k] else "other" for k in range(count)
     ]
-
-
-def _contacts(labels: np.ndarray, count: int) -> np.ndarray:
-    """The length of boundary that each two classes share."""
-    found = np.zeros(count * count)
-    for first, second in neighbours(labels.shape):
-        differ = labels[first] != labels[second]
-        one, other = labels[first][differ].astype(int), labels[second][differ]
-        known = (one != NONE) & (other != NONE)
-        found += np.bincount(one[known] * count + other[known], minlength=len(found))
-    square = found.reshape(count, count)
-    return square + square.T
 
 
 def _euler_numbers(labels: np.ndarray, count: int) -> np.ndarray:

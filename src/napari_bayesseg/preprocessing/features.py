@@ -13,14 +13,14 @@ class Places(NamedTuple):
 
     Attributes
     ----------
-    planes : (feature, z, y, x), as pixels are labelled by them
-    smooth : the same with the noise averaged out, as the classes are counted on them
+    smooth : (feature, z, y, x), with the noise averaged out, as the classes are counted on them
     interior : bool (z, y, x), off the edges
+    steepest : (z, y, x), the steepest slope near each place, if the features have edges
     """
 
-    planes: np.ndarray
     smooth: np.ndarray
     interior: np.ndarray
+    steepest: np.ndarray | None = None
 
 
 class FeatureSet:
@@ -52,7 +52,7 @@ class FeatureSet:
     def places(self, planes: np.ndarray, spacing: Spacing) -> Places:
         """The features of a window of a sample."""
         found = self.transform(planes, spacing)
-        return Places(found, found, ~np.isnan(found[-1]))
+        return Places(found, ~np.isnan(found[-1]))
 
 
 @dataclass(frozen=True)

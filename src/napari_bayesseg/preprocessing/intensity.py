@@ -29,11 +29,13 @@ SIGMA_WIDTH = 0.11  # of an edge's width: the grain of wide objects is coarse to
 # Shares of an edge's width. The levels beside it ignore specks, reach across it, and fade.
 LEVEL_BLUR, LEVEL_REACH, LEVEL_FADE = 0.12, 0.42, 0.25
 LEVEL_CELLS = 1.6  # at the least across an edge, in the grid that levels are found on
-GLARE, GLARE_REACH = 0.41, 1.0  # of an object's own top; of an edge's width
+# An object ends at a share of its own top, which is the highest level within an edge's width. A
+# narrow edge is the lens's blur. A wider one is the object's own thinning, and ends further down.
+OUTLINE_WIDTHS, OUTLINE_SHARES = (3.7, 6.0), (0.42, 0.33)
 EDGE_WIDTHS = 3.0  # a slope that takes longer to join the two levels belongs to no edge
 LEAST_SLOPE = 1.3  # on gentler slopes a rim lies within the noise, and the pixels place it best
 KNEE, KNEE_NOISES = 0.38, 4.0  # the scale is linear up to this share of the contrast, or this level
-DIMMER = 0.6  # of the knee: with the glare gone, dimmer objects can be told from the ground
+DIMMER = 0.5  # of the knee: with the glare gone, dimmer objects can be told from the ground
 RISING = -0.3, 0.25  # only signal varies by a factor: where edges lead down, the scale is linear
 INTERIOR = 0.32  # of the steepest slope nearby
 # Shares of the contrast by which a class varies at the least: always, and if objects have texture.
@@ -50,14 +52,16 @@ class IntensityFeatures(FeatureSet):
     sigma : of the Gaussian that hides the noise
     width : of a typical edge, or 0 if edges are left alone
     knee : of the asinh scale
-    objects : if there is one class beside the ground, its direction. No level between the two
-        then needs to be kept, so all that is far below the top nearby is glare, and becomes ground
+    sharpens : whether each pixel on an edge moves to the level on its own side
+    objects : the direction of objects that lie on the ground, if they do. All that is far below
+        the top nearby is then glare, and becomes ground
     """
 
     origin: tuple[float, ...]
     sigma: float
     width: float
     knee: float
+    sharpens: bool = True
     objects: tuple[float, ...] | None = None
     kind: Literal["intensity"] = "intensity"
 
@@ -67,10 +71,14 @@ class IntensityFeatures(FeatureSet):
         if not 1e-9 < self.knee < 1e12:
             raise ValueError("the knee is out of range")
 
-    def on_a_ground(self, direction: np.ndarray) -> "IntensityFeatures":
-        """These features for a single class of objects, which lies in this direction."""
+    def on_a_ground(self, direction: np.ndarray, several: bool) -> "IntensityFeatures":
+        """These features for objects that lie in this direction, and are of one class or several.
+
+        A rim between the ground and the only class is of no third class, and needs no sharpening.
+        """
         objects = tuple((direction / np.linalg.norm(direction)).tolist())
-        return replace(self, objects=objects, knee=max(DIMMER * self.knee, KNEE_NOISES))
+        knee = max(DIMMER * self.knee, KNEE_NOISES)
+        return replace(self, sharpens=several, objects=objects, knee=knee)
 
     def size(self, n_planes: int) -> int:
         """The number of features."""
@@ -78,69 +86,65 @@ class IntensityFeatures(FeatureSet):
 
     def margin(self, spacing: Spacing) -> np.ndarray:
         """How many pixels along z, y and x a feature depends on, each way."""
-        levels = self.width * (TRUNCATE * math.hypot(LEVEL_BLUR, LEVEL_FADE) + self._reach)
-        reach = TRUNCATE * self.sigma + levels + 1 if self.width else 0
+        levels = TRUNCATE * math.hypot(LEVEL_BLUR, LEVEL_FADE) + (
+            1 if self.objects else LEVEL_REACH
+        )
+        reach = TRUNCATE * self.sigma + self.width * levels + 1 if self.width else 0
         return reach / np.array(spacing) + np.array([0, 1, 1]) * (self._level_step - 1)
 
     def transform(self, planes: np.ndarray, spacing: Spacing) -> np.ndarray:
         """The features (feature, z, y, x). The planes are overwritten."""
         planes -= np.array(self.origin, f32)[:, None, None, None]
-        if self.width and self.objects:
-            smooth = smoothed(mix(planes, np.array([self.objects])), self.sigma, spacing)
-            self._fade([planes], smooth, spacing)
-        elif self.width:
+        if self.width and self.sharpens:
             smooth = smoothed(planes, self.sigma, spacing)
-            self._sharpen([planes], smooth, slopes(smooth, spacing), spacing)
+            self._sharpen(planes, smooth, slopes(smooth, spacing), spacing)
+            if self.objects:
+                self._fade(planes, mix(smooth, np.array([self.objects])), spacing)
+        elif self.width and self.objects:
+            heights = smoothed(mix(planes, np.array([self.objects])), self.sigma, spacing)
+            self._fade(planes, heights, spacing)
         compress(planes, self.knee)
         return planes
 
     def places(self, planes: np.ndarray, spacing: Spacing) -> Places:
         """The features of a window of a sample. Crests count as interior, so thin things do."""
-        planes = planes - np.array(self.origin, f32)[:, None, None, None]
         smooth = smoothed(planes, self.sigma, spacing)
-        slope, both = slopes(smooth, spacing), [planes, smooth.copy()]
+        smooth -= np.array(self.origin, f32)[:, None, None, None]
+        slope, values = slopes(smooth, spacing), smooth.copy()
+        if self.width and self.sharpens:
+            self._sharpen(values, smooth, slope, spacing)
         if self.width and self.objects:
-            self._fade(both, mix(smooth, np.array([self.objects])), spacing)
-        elif self.width:
-            self._sharpen(both, smooth, slope, spacing)
-        reach = max(3 * self.sigma, 0.7 * self.width) / np.array(spacing)
-        steepest = dilate(slope, reach)
+            self._fade(values, mix(smooth, np.array([self.objects])), spacing)
+        compress(values, self.knee)
+        steepest = dilate(slope, max(3 * self.sigma, 0.7 * self.width) / np.array(spacing))
         interior = slope <= np.maximum(f32(INTERIOR) * steepest, 1.5 * quantile(slope, CALM))
-        for part in both:
-            compress(part, self.knee)
-        return Places(both[0], both[1], interior)
+        return Places(values, interior, steepest)
 
     @property
     def _level_step(self) -> int:
         """Levels are smooth, so they are found on a coarser grid."""
         return 2 ** min(int(math.log2(max(self.width / LEVEL_CELLS, 1))), 3)
 
-    @property
-    def _reach(self) -> float:
-        return GLARE_REACH if self.objects else LEVEL_REACH
-
     def _levels(
-        self, smooth: np.ndarray, spacing: Spacing, picks: list[Callable]
+        self, smooth: np.ndarray, spacing: Spacing, picks: list[Callable], reach: float
     ) -> list[np.ndarray]:
         """The lowest or highest levels near each pixel. Slices are compared only with near ones."""
         cell = (1, self._level_step, self._level_step)
         widths = self.width / np.multiply(spacing, cell)
         coarse = blur(shrink(smooth, cell[1]), LEVEL_BLUR * widths, fill=True)
-        reach = widths * (LEVEL_REACH, self._reach, self._reach)
-        levels = (blur(pick(coarse, reach), LEVEL_FADE * widths) for pick in picks)
+        reaches = widths * (LEVEL_REACH, reach, reach)
+        levels = (blur(pick(coarse, reaches), LEVEL_FADE * widths) for pick in picks)
         return [interpolate(level, cell, smooth.shape[1:]) for level in levels]
 
-    def _fade(self, targets: list[np.ndarray], smooth: np.ndarray, spacing: Spacing) -> None:
-        (top,) = self._levels(smooth, spacing, [dilate])
-        for planes in targets:
-            fade(planes, smooth, top, GLARE)
+    def _fade(self, planes: np.ndarray, heights: np.ndarray, spacing: Spacing) -> None:
+        (top,) = self._levels(heights, spacing, [dilate], 1)
+        fade(planes, heights, top, float(np.interp(self.width, OUTLINE_WIDTHS, OUTLINE_SHARES)))
 
     def _sharpen(
-        self, targets: list[np.ndarray], smooth: np.ndarray, slope: np.ndarray, spacing: Spacing
+        self, planes: np.ndarray, smooth: np.ndarray, slope: np.ndarray, spacing: Spacing
     ) -> None:
-        low, high = self._levels(smooth, spacing, [erode, dilate])
-        for planes in targets:
-            sharpen(planes, smooth, slope, low, high, EDGE_WIDTHS * self.width, LEAST_SLOPE)
+        low, high = self._levels(smooth, spacing, [erode, dilate], LEVEL_REACH)
+        sharpen(planes, smooth, slope, low, high, EDGE_WIDTHS * self.width, LEAST_SLOPE)
 
 
 def fit(

@@ -96,7 +96,7 @@ class TextureFeatures(FeatureSet):
         found = self.transform(planes, spacing)
         found[:, np.isnan(shrink(planes[-1], self.step)) | np.isnan(found).any(0)] = np.nan
         slope = slopes(found, (max(spacing[0] / self.step, 1), 1, 1))
-        return Places(found, found, slope <= quantile(slope, 0.5))
+        return Places(found, slope <= quantile(slope, 0.5))
 
 
 def fit(
