@@ -13,22 +13,26 @@ from ..engine.blocks import NONE, contacts
 from ..preprocessing.intensity import IntensityFeatures
 from .choosing import Choice
 
-ACROSS = 2.5  # widths of an edge, from a place on one side to a place on the other
-TOUCHING = 0.03  # of the borders: more that leave out the ground are no accident of crowding
+ACROSS = 1.5  # widths of an edge, from a place on one side to a place on the other
+TOUCHING = 0.15  # of the dimmest class's border: more is no accident of crowding
+IN_LINE = 0.5  # a cosine: one class's rim then passes through the level of another
 
 
 def with_edges(features: IntensityFeatures, found: Choice, labels: np.ndarray) -> IntensityFeatures:
     """The features that label pixels, once `labels` has given each counted place a class."""
     members = np.equal.outer(range(labels.max() + 1), labels) * found.seen.weights
     means = (members @ found.seen.values.T / members.sum(1, keepdims=True)).astype(np.float32)
-    ground = int(np.square(means).sum(1).argmin())
     if not features.width or len(means) == 1:
         return replace(features, width=0.0)
+    means = means[np.argsort(np.square(means).sum(1))]  # the ground, and then the dimmest class
+    ways = means[1:] - means[0]
+    ways /= np.linalg.norm(ways, axis=1, keepdims=True) + 1e-30
+    in_line = bool((np.triu(ways @ ways.T, 1) > IN_LINE).any())
     if len(means) > 2:
-        borders = _borders(found, means, round(ACROSS * features.width / 2))
-        if 2 * borders[ground].sum() < (1 - TOUCHING) * borders.sum():
+        borders = _borders(found, means, round(ACROSS * features.width / 2))[1]
+        if borders[2:].sum() > TOUCHING * borders.sum():
             return replace(features, width=0.0)
-    return features.on_a_ground(means.mean(0) - means[ground], len(means) > 2)
+    return features.on_a_ground(means.mean(0) - means[0], in_line)
 
 
 def _borders(found: Choice, means: np.ndarray, lag: int) -> np.ndarray:

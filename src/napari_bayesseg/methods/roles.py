@@ -4,17 +4,19 @@ from typing import Literal
 
 import numpy as np
 
-from ..engine.blocks import NONE, contacts
+from ..engine.blocks import NONE, contacts, shifted
+from ..engine.filters import blur
 
 Role = Literal["background", "object", "other"]
-# Votes beside a class's share of all boundaries: for holding the commonest flat level, for
-# enclosing other classes more than they enclose it, and for being what an empty field looks like.
-COMMON, ENCLOSING, EMPTY = 0.25, 0.15, 0.15
+# Votes for the ground, beside a class's share of all boundaries: for its share of the area and for
+# being what an empty field looks like, and against the share of its outline that bulges.
+AREA, EMPTY, BULGE = 0.4, 0.15, 1.0
+BEND = 2.0  # pixels over which an outline's bend is seen
 _OPPOSITE = -0.3  # a cosine: a class further round than this lies on the other side of the ground
 
 
 def assign_roles(
-    labels: np.ndarray, levels: np.ndarray, order: np.ndarray, common: int, side: int
+    labels: np.ndarray, levels: np.ndarray, order: np.ndarray, side: int
 ) -> list[Role]:
     """The background is what surrounds the objects, and they lie on one side of it.
 
@@ -25,16 +27,15 @@ def assign_roles(
     labels : a sample's classes
     levels : (class, plane), their means
     order : (class,), rising from what an empty field looks like: dark, white or smooth
-    common : the class of the commonest flat level
     side : 1 or -1 if objects must lie above or below the background in `order`, and otherwise 0
     """
     count = len(levels)
     if count == 1:
         return ["background"]
     borders = contacts(labels, count)
-    holes = -_euler_numbers(labels, count)
-    votes = borders.sum(1) / max(borders.sum(), 1) + COMMON * (np.arange(count) == common)
-    votes += ENCLOSING * (holes == holes.max()) + EMPTY * (order == order.min())
+    areas, bulges = np.transpose([_shape(labels, k) for k in range(count)])
+    votes = borders.sum(1) / max(borders.sum(), 1) + AREA * areas / max(areas.sum(), 1)
+    votes += EMPTY * (order == order.min()) - BULGE * bulges
     if side:
         votes[np.argmax(side * order)] = -1
     ground = int(np.argmax(votes))
@@ -51,11 +52,14 @@ def assign_roles(
     ]
 
 
-def _euler_numbers(labels: np.ndarray, count: int) -> np.ndarray:
-    """Each class's parts less its holes, times 4: its convex corners less its concave ones."""
-    views = labels[:, :-1, :-1], labels[:, :-1, 1:], labels[:, 1:, :-1], labels[:, 1:, 1:]
-    index = np.nonzero((views[0] != views[3]) | (views[1] != views[2]))
-    corners = np.array([view[index] for view in views])
-    corners = corners[:, (corners != NONE).all(0)]
-    held = np.array([(corners == k).sum(0) for k in range(count)])
-    return (held == 1).sum(1) - (held == 3).sum(1)
+def _shape(labels: np.ndarray, k: int) -> tuple[int, float]:
+    """A class's area, and the share of its outline that bulges outwards.
+
+    Touching objects meet in short, sharp notches, so most of their outline still bulges.
+    """
+    own = labels == k
+    near = blur(np.where(labels == NONE, np.float32(np.nan), own), (0, BEND, BEND))
+    sums = [(near[a] + near[b])[own[a] != own[b]] for a, b in map(shifted, (1, 2))]
+    both = np.concatenate(sums)
+    out, into = np.count_nonzero(both < 0.999), np.count_nonzero(both > 1.001)
+    return np.count_nonzero(own), (out + 1) / (out + into + 2)

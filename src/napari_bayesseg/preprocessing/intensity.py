@@ -71,14 +71,11 @@ class IntensityFeatures(FeatureSet):
         if not 1e-9 < self.knee < 1e12:
             raise ValueError("the knee is out of range")
 
-    def on_a_ground(self, direction: np.ndarray, several: bool) -> "IntensityFeatures":
-        """These features for objects that lie in this direction, and are of one class or several.
-
-        A rim between the ground and the only class is of no third class, and needs no sharpening.
-        """
+    def on_a_ground(self, direction: np.ndarray, sharpens: bool) -> "IntensityFeatures":
+        """These features for objects that lie on the ground, in this direction from it."""
         objects = tuple((direction / np.linalg.norm(direction)).tolist())
         knee = max(DIMMER * self.knee, KNEE_NOISES)
-        return replace(self, sharpens=several, objects=objects, knee=knee)
+        return replace(self, sharpens=sharpens, objects=objects, knee=knee)
 
     def size(self, n_planes: int) -> int:
         """The number of features."""

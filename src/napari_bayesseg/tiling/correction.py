@@ -13,6 +13,7 @@ from ..inputs.frame import SMALL, Frame, Patch
 from ..preprocessing import exposure, flat_field, padding
 from ..preprocessing.filter_bank import TaughtFeatures
 from ..preprocessing.flat_field import Estimate, FlatField, Overview
+from ..preprocessing.intensity import IntensityFeatures
 from ..preprocessing.preprocessor import Preprocessor
 from .sampling import spread_boxes
 
@@ -95,6 +96,7 @@ def rises(field: FlatField, preprocessor: Preprocessor) -> bool:
 def estimate(frame: Frame, classifier: Classifier) -> Correction:
     """The correction of a frame under a frozen model."""
     settings, corrects = classifier.settings, classifier.method.corrects
+    features = classifier.features
     # Strokes decide what is a class, and may have taught a black surround as one.
     frame = unpadded(frame) if corrects and not classifier.exposure else frame
     uneven = corrects and settings.shading
@@ -102,19 +104,20 @@ def estimate(frame: Frame, classifier: Classifier) -> Correction:
         return Correction(frame.fill)
     light = flat_field.estimate(overview(frame, classifier.preprocessor), uneven)
     found = Correction(frame.fill, light.field)
-    if classifier.exposure and isinstance(classifier.features, TaughtFeatures):
+    if classifier.exposure and isinstance(features, TaughtFeatures):
         found = found.exposed(light, np.array(classifier.exposure))
         windows = [
             found.planes(classifier.preprocessor, p) for p in frame.read(spread_boxes(frame))
         ]
-        shift = classifier.features.shift(windows, frame.spacing)
+        shift = features.shift(windows, frame.spacing)
         return replace(found, shift=shift.astype(np.float32)[:, None, None, None])
     if settings.follow_intensity:
         return found.following(light, classifier)
-    # A frame may be so full of one class, such as cytoplasm, that the others rise from that.
+    # Where classes nest, a frame may be so full of one, such as cytoplasm, that the rest rise.
     order = np.argsort(classifier.levels @ classifier.preprocessor.brighter)
     nearest = np.square(classifier.levels - light.field.level).sum(1).argmin()
-    if classifier.ground is None or nearest in order[1:-1]:
+    nested = not (isinstance(features, IntensityFeatures) and features.objects)
+    if classifier.ground is None or (nested and nearest in order[1:-1]):
         return found
     return found.grounded(np.array(classifier.ground), classifier.preprocessor)
 

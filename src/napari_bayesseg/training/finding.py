@@ -105,10 +105,9 @@ def populations(
     labels = 1 + np.argsort(order[np.lexsort((spread[order], tiers))])
 
     side = {"auto": 0, "bright": 1, "dark": -1}[settings.polarity]
-    common = int(np.square(levels - origin).sum(1).argmin())
     if energy is not None and not side:
-        roles = assign_roles(classes, levels, energy, int(energy.argmin()), 1)
+        roles = assign_roles(classes, levels, energy, 1)
     else:
         sign = -1 if preprocessor.lit else 1
-        roles = assign_roles(classes, levels, sign * brightness, common, sign * side)
+        roles = assign_roles(classes, levels, sign * brightness, sign * side)
     return tuple(map(Population, labels.tolist(), roles, map(tuple, levels.tolist())))
