@@ -143,27 +143,32 @@ def _settle(
 ) -> None:
     count, depth, height, width = costs.shape
     own, worst = np.empty(width, np.float32), np.empty(width, np.float32)
-    shift = int(np.log2(bx) + 0.5)
+    kept, shift = np.empty(width, np.float32), int(np.log2(bx) + 0.5)
     for gz in range(fixed.shape[0]):
         for gy in range(fixed.shape[1]):
             labels = fixed[gz, gy]
+            slices, rows = (
+                range(gz * bz, min(gz * bz + bz, depth)),
+                range(gy * by, min(gy * by + by, height)),
+            )
             for x in range(width):
                 own[x], worst[x] = labels[np.uint64(x >> shift)], 0
             for k in range(count):
-                for z in range(gz * bz, min(gz * bz + bz, depth)):
-                    for y in range(gy * by, min(gy * by + by, height)):
+                for z in slices:
+                    for y in rows:
                         row = costs[k, z, y]
                         for x in range(width):
-                            doubted = (own[x] == np.float32(k)) & (row[x] >= doubt)
-                            worst[x] += np.float32(doubted)
+                            worst[x] += np.float32((own[x] == np.float32(k)) & (row[x] >= doubt))
             for x in range(width):
                 if worst[x]:
-                    own[x >> shift << shift : (x >> shift << shift) + bx] = count
+                    labels[np.uint64(x >> shift)] = count
+            for x in range(width):
+                kept[x] = labels[np.uint64(x >> shift)] >= count
             for k in range(count):
-                for z in range(gz * bz, min(gz * bz + bz, depth)):
-                    for y in range(gy * by, min(gy * by + by, height)):
+                for x in range(width):
+                    worst[x] = other * np.float32((own[x] != np.float32(k)) & (kept[x] == 0))
+                for z in slices:
+                    for y in rows:
                         row = costs[k, z, y]
                         for x in range(width):
-                            held = other * np.float32(own[x] != np.float32(k))
-                            free = (own[x] >= np.float32(count)) | (row[x] != row[x])
-                            row[x] = row[x] if free else held
+                            row[x] = row[x] * kept[x] + worst[x]

@@ -168,10 +168,14 @@ def _costs(rows: np.ndarray, whiteners: np.ndarray, offsets: np.ndarray, out: np
 
 @inline
 def _least(costs: np.ndarray, start: int, low: np.ndarray) -> None:
-    for k in range(len(costs)):
+    # A choice that may keep the old value becomes a masked store, which is slow on AMD.
+    first, last = costs[0, start : start + _RUN], costs[-1, start : start + _RUN]
+    for x in range(len(first)):
+        low[x] = first[x] if first[x] < last[x] else last[x]
+    for k in range(1, len(costs) - 1):
         cost = costs[k, start : start + _RUN]
         for x in range(len(cost)):
-            low[x] = cost[x] if (k == 0) | (cost[x] < low[x]) else low[x]
+            low[x] = np.fmin(cost[x], low[x])
 
 
 @kernel
@@ -223,4 +227,4 @@ def _cheapest(costs: np.ndarray, none: np.uint8, labels: np.ndarray) -> None:
                 new, old = cost[x], low[x]
                 # Not a choice: AVX2 cannot store single bytes under a mask.
                 best[x] ^= (best[x] ^ np.uint8(k)) * np.uint8(new < old)
-                low[x] = new if new < old else old
+                low[x] = np.fmin(new, old)

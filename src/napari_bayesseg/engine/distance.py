@@ -56,8 +56,7 @@ def _along_columns(out: np.ndarray, size: np.float32) -> None:
             y, back = (turn, -1) if turn < height else (2 * height - 2 - turn, 1)
             row, before = out[z, y], out[z, y + back]
             for x in range(width):
-                through = before[x] + size
-                row[x] = through if through < row[x] else row[x]
+                row[x] = np.fmin(before[x] + size, row[x])
 
 
 @kernel

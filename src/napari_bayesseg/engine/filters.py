@@ -120,23 +120,29 @@ def _has_nan(values: np.ndarray) -> bool:
 def _highest(planes: np.ndarray, ry: int, rx: int, sign: np.float32, out: np.ndarray) -> None:
     depth, height, width = planes.shape
     none = np.float32(-np.inf)
-    line = np.full(width + 2 * rx, none, np.float32)
-    middle = line[rx:]
+    lines = np.full((3, width + 2 * rx), none, np.float32)
+    middle = lines[2, rx : rx + width]
     for z in range(depth):
         for y in range(height):
-            target = out[z, y]
-            for x in range(width):
-                middle[x] = target[x] = none
-            for j in range(max(y - ry, 0), min(y + ry + 1, height)):
-                row = planes[z, j]
+            middle.fill(none)
+            last = min(y + ry, height - 1)
+            for j in range(max(y - ry, 0), last + 1, 2):
+                one, other = planes[z, j], planes[z, min(j + 1, last)]
                 for x in range(width):
-                    middle[x] = sign * row[x] if sign * row[x] > middle[x] else middle[x]
-            for i in range(2 * rx + 1):
-                row = line[i:]
-                for x in range(width):
-                    target[x] = row[x] if row[x] > target[x] else target[x]
+                    high = sign * one[x] if sign * one[x] > none else none
+                    high = sign * other[x] if sign * other[x] > high else high
+                    middle[x] = np.fmax(high, middle[x])
+            # Each pass doubles the span that a place stands for. The last two spans overlap.
+            turn, span = 2, 1
+            while span <= rx:
+                near, far, turn = lines[turn], lines[turn, span:], (turn + 1) % 2
+                target, span = lines[turn], 2 * span
+                for x in range(len(far)):
+                    target[x] = near[x] if near[x] > far[x] else far[x]
+            near, far, target = lines[turn], lines[turn, 2 * rx + 1 - span :], out[z, y]
             for x in range(width):
-                target[x] = sign * target[x] if target[x] > none else np.float32(np.nan)
+                high = near[x] if near[x] > far[x] else far[x]
+                target[x] = sign * high if high > none else np.float32(np.nan)
 
 
 @inline

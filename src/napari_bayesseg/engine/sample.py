@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .jit import kernel
+
 _LANES = 16
 _MEDIAN_VALUES = 16384
 
@@ -57,12 +59,8 @@ def usable_pixels(planes: np.ndarray, most: int) -> np.ndarray:
 
 
 def weighted_median(values: np.ndarray, weights: np.ndarray) -> float:
-    """The value below which half of the weight lies, or 0 if there is no weight."""
-    index = np.flatnonzero(weights > 0)
-    index = index[thin(len(index), _MEDIAN_VALUES)]
-    index = index[np.argsort(values[index])]
-    sums = np.cumsum(weights[index], dtype=float)
-    return float(values[index[np.searchsorted(sums, sums[-1] / 2)]]) if len(index) else 0.0
+    """Of values from 0 up, that below which half of the weight lies, or 0 if there is none."""
+    return float(_weighted_median(values.astype(np.float32), weights.astype(np.float32)))
 
 
 def quantile(values: np.ndarray, share: float) -> float:
@@ -71,3 +69,17 @@ def quantile(values: np.ndarray, share: float) -> float:
     values = values[~np.isnan(values)]
     rank = int(share * (len(values) - 1))
     return float(np.partition(values, rank)[rank]) if len(values) else 0.0
+
+
+@kernel
+def _weighted_median(values: np.ndarray, weights: np.ndarray) -> np.float32:
+    # The bits of positive floats rise with them, so the answer is built up one bit at a time.
+    total, bits, found = np.float32(0), values.view(np.int32), np.int32(0)
+    for x in range(len(bits)):
+        total += weights[x]
+    for bit in range(30, -1, -1):
+        tried, below = np.int32(found | 1 << bit), np.float32(0)
+        for x in range(len(bits)):
+            below += weights[x] * np.float32(bits[x] < tried)
+        found = tried if below < total / 2 else found
+    return np.int32(found).view(np.float32)

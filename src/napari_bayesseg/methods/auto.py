@@ -1,5 +1,7 @@
 """The default: MDL finds the Gaussians, the descent groups them, and EM-HMRF settles the edges."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from ..engine.blocks import Spacing, block_shape, block_sums, settle
@@ -77,7 +79,10 @@ class Auto(Method):
         )
         refinement.run(STEPS, progress.part(0.6, 1))
         pixels = np.count_nonzero(interior) * features.step**2
-        return Fit(refinement.finish(), refinement.labels, scores, pixels, features)
+        mixture = refinement.finish()
+        if features.step > 1:  # the pixels' costs are drawn between cells, and are smooth already
+            mixture = replace(mixture, sweeps=min(mixture.sweeps, 1))
+        return Fit(mixture, refinement.labels, scores, pixels, features)
 
     def margin(self, mixture: Mixture, settings: Settings, frame: Frame) -> Shape:
         """That of the messages, or of a block's neighbours."""

@@ -11,7 +11,8 @@ Role = Literal["background", "object", "other"]
 # Votes for the ground, beside a class's share of all boundaries: for its share of the area and for
 # being what an empty field looks like, and against the share of its outline that bulges.
 AREA, EMPTY, BULGE = 0.4, 0.15, 1.0
-BEND = 2.0  # pixels over which an outline's bend is seen
+BEND = 1.2  # over which an outline's bend is seen, in the grid of every second pixel
+_SLICES = 4  # of a volume's sample
 _OPPOSITE = -0.3  # a cosine: a class further round than this lies on the other side of the ground
 
 
@@ -32,6 +33,7 @@ def assign_roles(
     count = len(levels)
     if count == 1:
         return ["background"]
+    labels = np.ascontiguousarray(labels[:: -(-len(labels) // _SLICES), ::2, ::2])
     borders = contacts(labels, count)
     areas, bulges = np.transpose([_shape(labels, k) for k in range(count)])
     votes = borders.sum(1) / max(borders.sum(), 1) + AREA * areas / max(areas.sum(), 1)
@@ -58,7 +60,8 @@ def _shape(labels: np.ndarray, k: int) -> tuple[int, float]:
     Touching objects meet in short, sharp notches, so most of their outline still bulges.
     """
     own = labels == k
-    near = blur(np.where(labels == NONE, np.float32(np.nan), own), (0, BEND, BEND))
+    near = blur(own.astype(np.float32), (0, BEND, BEND))
+    near[labels == NONE] = np.nan
     sums = [(near[a] + near[b])[own[a] != own[b]] for a, b in map(shifted, (1, 2))]
     both = np.concatenate(sums)
     out, into = np.count_nonzero(both < 0.999), np.count_nonzero(both > 1.001)

@@ -13,7 +13,7 @@ from ..engine.blocks import Spacing, shifted
 from ..engine.costs import mix
 from ..engine.edges import slopes
 from ..engine.filters import TRUNCATE, blur, shrink
-from ..engine.sample import quantile, thin, usable_pixels
+from ..engine.sample import quantile, usable_pixels
 from ..engine.threads import thread_map
 from .features import FeatureSet, Places
 
@@ -29,6 +29,7 @@ LEAST_SPREAD = 0.04
 CHANCE = 0.1  # ln of energy by which one even texture varies from place to place
 PLAIN = 0.42  # a larger change is no surer a sign
 LEAST_EVIDENCE = 0.04
+_PAIRS = 2**15
 
 
 @dataclass(frozen=True)
@@ -180,14 +181,14 @@ def _pairs(windows: list[np.ndarray], lag: int) -> np.ndarray:
     """Values (2, feature, pair) of some cells that lie `lag` apart within a plane."""
     found = [np.empty((2, len(windows[0]), 0), f32)]
     for planes in windows:
+        every = 1 + math.isqrt(planes[0].size * len(windows) // _PAIRS)
         for sides in map(shifted, (1, 2), (lag, lag)):
-            shape = planes[sides[0]].shape[1:]
-            at = np.unravel_index(
-                thin(math.prod(shape), 8192 // len(windows)), np.maximum(shape, 1)
+            both = np.array(
+                [planes[side][..., every // 2 :: every, every // 2 :: every] for side in sides]
             )
-            found.append(np.array([planes[side][:, *at] for side in sides]))
+            found.append(both.reshape(2, len(planes), -1))
     pairs = np.concatenate(found, axis=2)
-    return pairs[..., ~np.isnan(pairs).any((0, 1))]
+    return pairs.compress(~np.isnan(pairs.sum((0, 1))), axis=2)
 
 
 def _autocovariance(windows: list[np.ndarray], lag: int) -> float:
