@@ -19,8 +19,10 @@ from .sample import Sample
 
 PLACES = 3000  # from near the commonest level, and as many from far, so that rare classes show
 CLEAR = 1.0  # nats a place below one class: brightness has a valley, beyond mere coherence
-FULL_EDGE = 0.6  # of the typical slope: a steeper edge tells no more
 _LEAST_WEIGHT = 1e-3  # of a place beside an edge: a clipped expanse has no slope at all
+# Nats of entropy. Where no ground has objects on it, a class so rare is dust, and the pattern that
+# neighbours foretell lies in the rest.
+SPECK = 0.2
 _LONE = 0.01  # of a drawing's pixels, at the most, differ from all of their neighbours
 
 
@@ -54,7 +56,10 @@ def choose(sample: Sample, settings: Settings, most: int, progress: Progress) ->
         values = np.hstack([_at(w.smooth, at) for w, at in zip(windows, index, strict=True)])
         if floor is None:
             floor = texture.class_floor(windows, 3 * math.sqrt(area), features.step)
-        seen = counting.Observations(values, weights * features.step**2 / area, floor, coherence)
+        weights *= features.step**2 / area
+        seen = counting.Observations(
+            values, weights, floor, coherence, SPECK * (1 - abs(sample.rising))
+        )
         return Choice(features, windows, seen, index, *counting.score_counts(seen, most))
 
     if _is_drawing(sample):
@@ -105,14 +110,14 @@ def _telling(windows: Sequence[Places], index: list[np.ndarray], shares: np.ndar
     """How much each place tells, with a mean of 1: in proportion to the edge beside it.
 
     A flat expanse only repeats one observation. So a class weighs by its outline more than by its
-    area, and a thin or rare one is counted.
+    area, and a thin or rare one is counted. No edge counts for more than a typical one.
     """
     pairs = zip(windows, index, strict=True)
     slopes = [w.steepest.take(at) for w, at in pairs if w.steepest is not None]
     if not slopes:
         return np.ones(len(shares))
     near, some = np.hstack(slopes), thin(len(shares), PLACES)
-    typical = FULL_EDGE * weighted_median(near[some], shares[some] * near[some] ** 2) or 1
+    typical = weighted_median(near[some], shares[some] * near[some]) or 1
     near = np.minimum(near / typical, 1) + _LEAST_WEIGHT
     return near * (shares.sum() / (shares @ near))
 

@@ -36,12 +36,14 @@ class Observations(NamedTuple):
     weights : how many independent places each stands for
     floor : (feature,), a variance that is added to that of every class
     coherence : nats that a place's first label saves, because its neighbours foretell it
+    least_entropy : labels that vary less than this save less in proportion
     """
 
     values: np.ndarray
     weights: np.ndarray
     floor: np.ndarray
     coherence: float
+    least_entropy: float = 0.0
 
 
 class Row(NamedTuple):
@@ -64,7 +66,9 @@ def score_counts(seen: Observations, most: int) -> tuple[dict[int, Row], np.ndar
     while True:
         count, costs = len(partition.moments), _class_costs(partition.moments, units[0].sum())
         if count <= most:
-            rows[count] = Row(float(costs.sum()) + _priors(seen, count), partition.labels[cell])
+            rows[count] = Row(
+                float(costs.sum()) + _priors(seen, partition.moments[:, 0]), partition.labels[cell]
+            )
         if count == 1:
             return rows, start[cell]
         first, second = np.nonzero(np.tri(count, k=-1).T)
@@ -125,9 +129,11 @@ def _class_costs(moments: np.ndarray, total: float) -> np.ndarray:
     return counts * (gaussians.offsets + size / 2 - LABEL_COST * np.log(counts / total))
 
 
-def _priors(seen: Observations, count: int) -> float:
+def _priors(seen: Observations, sizes: np.ndarray) -> float:
+    count, shares = len(sizes), sizes / sizes.sum()
     parameters = count * (len(seen.floor) + 1) * PARAMETER_COST / 2
-    shared = (count > 1) * min(seen.coherence, math.log(2))
+    varied = min(-shares @ np.log(shares) / (seen.least_entropy + 1e-9), 1)
+    shared = varied * min(seen.coherence, math.log(2))
     return parameters + seen.weights.sum() * (CLASS_COST * count - shared)
 
 
