@@ -159,7 +159,7 @@ def stack(viewer, segment):
 
 def phases(viewer, segment):
     add(viewer, samples.foam().image)
-    segment.settings.value = Settings(n_classes=3, method="hmrf")
+    segment.settings.value = Settings(n_classes=3)
     run(segment)
     show_classes(segment)
     save(viewer, "recipe-phases")

@@ -76,3 +76,14 @@ def test_settle_fixes_the_blocks_that_no_boundary_and_no_pixel_doubts(rng, shape
             part[:] = 0 * part + 9 * (np.arange(3) != labels[*at])[:, None, None, None]
     blocks.settle(costs, labels, block, 2, 9)
     assert_array_equal(costs, expected)
+
+
+@shapes
+@pytest.mark.parametrize("lag", [1, 3])
+def test_contacts_count_each_pair_of_unlike_classes(rng, shape, lag):
+    labels, expected = random_labels(rng, shape), np.zeros((3, 3))
+    for at in np.ndindex(shape):
+        for there in at + lag * np.eye(3, dtype=int):
+            if (there < shape).all() and blocks.NONE != labels[at] != labels[*there] != blocks.NONE:
+                expected[labels[at], labels[*there]] += 1
+    assert_array_equal(blocks.contacts(labels, 3, lag), expected + expected.T)

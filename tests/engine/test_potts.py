@@ -7,7 +7,7 @@ from napari_bayesseg.engine import potts
 from napari_bayesseg.engine.potts import Field, bethe_beta, couplings
 
 EVEN = (1.0, 1.0, 1.0)
-BOTH_KERNELS = pytest.mark.parametrize("count", [2, 3])
+BOTH_KERNELS = pytest.mark.parametrize("count", [2, 3, 5])  # unrolled, and not
 
 
 def evidence(rng, n_classes, shape):

@@ -123,7 +123,6 @@ def scanned(tmp_path, monkeypatch):
     return truth, struts
 
 
-@pytest.mark.xfail(strict=True, reason="a thin middle phase is taken for a blurred edge")
 def test_phase_fractions_of_a_micro_ct_scan(tmp_path, scanned):
     classes = pd.read_csv(tmp_path / "out" / "classes.csv")
     expected = np.bincount(scanned[0].ravel())[1:]

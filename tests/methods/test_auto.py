@@ -157,6 +157,35 @@ def test_a_drawing_keeps_every_pixel(rng, count):
     assert_array_equal(bs.segment(40 * truth).labels, truth)
 
 
+@pytest.mark.parametrize("blur", [0, 0.8])
+def test_a_thin_layer_of_the_middle_class_keeps_its_share(rng, blur):
+    waves = ndimage.gaussian_filter(rng.normal(size=FIELD), 5)
+    truth = 1 + np.digitize(waves, np.quantile(waves, [0.5, 0.8]))
+    result = bs.segment(photograph(rng, levels(truth, 300, 700, 1200), blur), n_classes=3)
+    assert np.mean(result.labels == 2) == pytest.approx(0.3, abs=0.025)
+
+
+def test_bright_objects_have_no_ring_of_the_dim_class(rng):
+    truth = spots(rng, FIELD, 36, 11, 2)
+    labels = bs.segment(photograph(rng, levels(truth, 30, 150, 600), 1.5)).labels
+    round_bright = ndimage.binary_dilation(truth == 3, iterations=3)
+    assert labels.max() == 3 and np.mean(labels[round_bright] == 2) < 0.05
+
+
+@pytest.mark.parametrize("values", [(30, 200), (200, 30)])
+def test_objects_that_fill_most_of_the_field_are_still_the_foreground(rng, values):
+    y, x = np.indices((160, 160))
+    truth = 1 + (np.hypot(y % 40 - 19.5, (x + y // 40 * 20) % 40 - 19.5) < 17.2)
+    result = bs.segment(photograph(rng, levels(truth, *values)))
+    assert np.mean(truth == 2) > 0.55 and wrong(result.foreground, truth == 2) < 0.15
+
+
+def test_a_hazier_field_keeps_its_ground_under_a_model_of_dim_and_bright_objects(rng):
+    model, truth = bs.fit(cells(rng, 2)[0]), spots(rng, FIELD, 36, 11, 2)
+    result = model.segment(photograph(rng, 100 + levels(truth, 30, 150, 450)))
+    assert model.n_classes == 3 and wrong(result.foreground, truth > 1) < 0.04
+
+
 def test_classes_may_differ_only_in_hue(rng):
     truth = patches(rng, (128, 128), 3)
     image = rng.normal((120 + 40 * np.eye(3))[truth - 1], 8).astype(np.uint8)

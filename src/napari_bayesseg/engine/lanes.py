@@ -11,10 +11,11 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
 
+intrinsic: Callable[[Callable], Callable] = extending.intrinsic  # callers omit the first argument
 WIDTH = 8
 Lanes = Any
 _FLOATS = ir.VectorType(ir.FloatType(), WIDTH)
@@ -104,6 +105,5 @@ def _define(operators: tuple[Callable, ...], instruction: str) -> None:
 
 
 _define((operator.add, operator.iadd), "fadd")
-_define((operator.sub, operator.isub), "fsub")
 _define((operator.mul, operator.imul), "fmul")
 _define((operator.truediv,), "fdiv")

@@ -78,7 +78,7 @@ class Auto(Method):
             ),
         )
         refinement.run(STEPS, progress.part(0.6, 1))
-        pixels = np.count_nonzero(interior) * features.step**2
+        pixels = int(np.count_nonzero(interior)) * features.step**2
         mixture = refinement.finish()
         if features.step > 1:  # the pixels' costs are drawn between cells, and are smooth already
             mixture = replace(mixture, sweeps=min(mixture.sweeps, 1))

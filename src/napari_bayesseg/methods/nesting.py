@@ -14,6 +14,7 @@ from ..preprocessing.intensity import IntensityFeatures
 from .choosing import Choice
 
 ACROSS = 1.5  # widths of an edge, from a place on one side to a place on the other
+SMOOTHED = 3.7  # deviations of the smoothing: the least width of an edge
 TOUCHING = 0.15  # of the dimmest class's border: more is no accident of crowding
 IN_LINE = 0.5  # a cosine: one class's rim then passes through the level of another
 
@@ -29,7 +30,8 @@ def with_edges(features: IntensityFeatures, found: Choice, labels: np.ndarray) -
     ways /= np.linalg.norm(ways, axis=1, keepdims=True) + 1e-30
     in_line = bool((np.triu(ways @ ways.T, 1) > IN_LINE).any())
     if len(means) > 2:
-        borders = _borders(found, means, round(ACROSS * features.width / 2))[1]
+        width = max(features.width, SMOOTHED * features.sigma)
+        borders = _borders(found, means, round(ACROSS * width / 2))[1]
         if borders[2:].sum() > TOUCHING * borders.sum():
             return replace(features, width=0.0)
     return features.on_a_ground(means.mean(0) - means[0], in_line)
@@ -42,5 +44,5 @@ def _borders(found: Choice, means: np.ndarray, lag: int) -> np.ndarray:
         values = window.smooth[..., ::2, ::2]
         nearest = np.square(values - means[..., None, None, None]).sum(1).argmin(0)
         labels = np.where(window.interior[:, ::2, ::2], nearest, NONE).astype(np.uint8)
-        total += contacts(labels, len(means), max(lag, 1))
+        total += contacts(labels, len(means), lag)
     return total

@@ -4,7 +4,7 @@ from typing import Literal
 
 import numpy as np
 
-from ..engine.blocks import NONE, contacts, shifted
+from ..engine.blocks import NONE, boundary, contacts
 from ..engine.filters import blur
 
 Role = Literal["background", "object", "other"]
@@ -35,7 +35,8 @@ def assign_roles(
         return ["background"]
     labels = np.ascontiguousarray(labels[:: -(-len(labels) // _SLICES), ::2, ::2])
     borders = contacts(labels, count)
-    areas, bulges = np.transpose([_shape(labels, k) for k in range(count)])
+    rim = boundary(labels)
+    areas, bulges = np.transpose([_shape(labels, rim, k) for k in range(count)])
     votes = borders.sum(1) / max(borders.sum(), 1) + AREA * areas / max(areas.sum(), 1)
     votes += EMPTY * (order == order.min()) - BULGE * bulges
     if side:
@@ -48,13 +49,14 @@ def assign_roles(
         ways /= np.linalg.norm(ways, axis=1, keepdims=True) + 1e-30
         alike = ways @ ways.T > _OPPOSITE
         support = np.where(np.arange(count) == ground, -1, alike @ borders[ground])
+        support *= 1 + EMPTY * (order > order[ground])
         objects = alike[np.argmax(support)]
     return [
         "background" if k == ground else "object" if objects[k] else "other" for k in range(count)
     ]
 
 
-def _shape(labels: np.ndarray, k: int) -> tuple[int, float]:
+def _shape(labels: np.ndarray, rim: np.ndarray, k: int) -> tuple[int, float]:
     """A class's area, and the share of its outline that bulges outwards.
 
     Touching objects meet in short, sharp notches, so most of their outline still bulges.
@@ -62,7 +64,10 @@ def _shape(labels: np.ndarray, k: int) -> tuple[int, float]:
     own = labels == k
     near = blur(own.astype(np.float32), (0, BEND, BEND))
     near[labels == NONE] = np.nan
-    sums = [(near[a] + near[b])[own[a] != own[b]] for a, b in map(shifted, (1, 2))]
-    both = np.concatenate(sums)
-    out, into = np.count_nonzero(both < 0.999), np.count_nonzero(both > 1.001)
-    return np.count_nonzero(own), (out + 1) / (out + into + 2)
+    z, y, x = np.nonzero(rim[:, 1:-1, 1:-1] & (np.abs(near[:, 1:-1, 1:-1] - 0.5) < 0.3))
+    (a, b, c), (d, e, f), (g, h, i) = ([near[z, y + j, x + n] for n in range(3)] for j in range(3))
+    dy, dx = h - b, f - d
+    # The second derivative along the outline, which is negative where it bends round the class.
+    bend = (b + h - 2 * e) * dx**2 + (d + f - 2 * e) * dy**2 - (a + i - c - g) * dy * dx / 2
+    out, into = np.count_nonzero(bend < -1e-4), np.count_nonzero(bend > 1e-4)
+    return int(np.count_nonzero(own)), float((out + 1) / (out + into + 2))

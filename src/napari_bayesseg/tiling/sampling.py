@@ -14,7 +14,7 @@ from ..inputs.source import Source
 from ..preprocessing.flat_field import Estimate, Overview
 from ..preprocessing.preprocessor import is_grey
 
-_PLANE_WINDOW, _VOLUME_WINDOW = (1, 192, 192), (16, 48, 48)
+_PLANE_WINDOW, _VOLUME_WINDOW = (1, 192, 192), (12, 64, 64)
 WINDOWS = 8  # of one frame; a frame that is no larger than they would be is taken whole
 _SCRIBBLED_WINDOWS = 12  # for each number that is drawn
 _BINS = 32  # of brightness, on a scale that is logarithmic far from the ground
