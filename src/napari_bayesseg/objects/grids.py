@@ -73,7 +73,8 @@ def whole_numbers(labels: np.ndarray) -> np.ndarray:
 
 def as_int32(labels: np.ndarray) -> np.ndarray:
     """A window on a user's labels, checked, in the type that kernels take."""
-    top = whole_numbers(labels[labels != 0]).max(initial=0)
+    doubtful = labels.dtype.kind == "f" or labels.min() < 0
+    top = (whole_numbers(labels) if doubtful else labels).max()
     if top >= 2**31:
         raise InputError(
             f"The labels run up to {top}, but the limit is {2**31 - 1}. Renumber them."
@@ -84,15 +85,11 @@ def as_int32(labels: np.ndarray) -> np.ndarray:
 def as_float32(channel: np.ndarray) -> np.ndarray:
     """Pixels less the lowest, so that none is rounded away, and NaN where one is missing."""
     data = np.asarray(channel)
-    valid = np.isfinite(data) & ~np.ma.getmaskarray(channel)
     values = data.astype(np.result_type(data.dtype, np.float32))
-    values[~valid] = np.nan
-    return (values - np.fmin.reduce(values, None)).astype(np.float32, copy=False)
-
-
-def deviation(residuals: np.ndarray) -> np.ndarray:
-    """The standard deviation about 0 along the last axis, from the median, so outliers aside."""
-    return 1.4826 * np.median(np.abs(residuals), -1)
+    if data.dtype.kind == "f" or np.ma.is_masked(channel):
+        values[~np.isfinite(data) | np.ma.getmaskarray(channel)] = np.nan
+    values -= np.fmin.reduce(values, None)
+    return values.astype(np.float32, copy=False)
 
 
 def chunks_of(grid: Source, arrays: Arrays, margin: Shape) -> Chunks:

@@ -11,6 +11,8 @@ from ..engine.blocks import Spacing
 from ..engine.filters import blur
 from ..engine.fronts import spread_seeds
 from ..engine.runs import Runs
+from ..engine.sample import thin
+from ..engine.seams import squared_change
 from ..errors import InputError
 from ..inputs.windows import Windows
 from ..progress import Callback, Progress
@@ -23,9 +25,9 @@ from .settings import checked
 
 # The deviation in pixels of the smoothing under the stain's slopes.
 SMOOTHING = 1.0
-# A step costs its length times 1 plus this power of the change, in units of the cells' median.
+# A step costs its length times 1 plus the sixth power of the change, in units of the cells' median.
 # The change is the slope of the log of the light and, with this weight, its curvature.
-CHANGE_POWER, CURVATURE_WEIGHT = 6, 2.5
+CURVATURE_WEIGHT = 2.5
 # A pixel within this many deviations of the background's level is surely background.
 BACKGROUND_SPREAD = 3
 # The log is taken after adding this share of the cells' brightness, which keeps noise in bounds.
@@ -33,6 +35,8 @@ LOG_OFFSET = 0.25
 # An unstained patch is the inside of a cell if nuclei fill this share of it, as under a membrane
 # stain.
 INTERIOR_SHARE = 0.08
+
+_SAMPLED_PIXELS, _LEAST_SAMPLE = 2**15, 2**9
 
 
 def grow_objects(
@@ -103,21 +107,26 @@ class _Growth:
             return self._nearest(seeds)[chunk.core]
         stain = grids.read_labels(chunk, arrays["stain"])
         # Where nuclei lie off the stain it may be a membrane, whose crest must not be a free path.
-        crests = -1 if stain[seeds > 0].mean() < 0.5 else 0
-        stain = _with_interiors(stain, seeds > 0)
+        crest = CURVATURE_WEIGHT * (stain[seeds > 0].mean() < 0.5)
+        stain = stain | (seeds > 0)
         free = np.ones_like(stain) if self.limit is None else self._nearest(seeds) > 0
         if "mask" in arrays:
             free &= grids.read_labels(chunk, arrays["mask"]) > 0
         image = chunk.read(arrays["pixels"])[: self.n_channels]
         sigmas = np.divide(SMOOTHING, self.spacing)
         light = np.array([blur(grids.as_float32(c), sigmas, fill=True) for c in image])
-        light, noise = _above_background(np.nan_to_num(light), stain)
+        stained = _sample(stain)
+        light[np.isnan(light)] = 0
+        light, noise = _above_background(light, stained, _sample(~stain))
         # A cell that is much dimmer than the rest is missing from their class, but has an edge.
-        sides = np.where(stain, 1, -(light <= BACKGROUND_SPREAD * noise).all(0).astype(np.int32))
+        dark = ~stain & (light <= BACKGROUND_SPREAD * noise).all(0)
+        interiors = _interiors(dark, seeds > 0)
+        sides = (stain | interiors).view(np.int8) - (dark & ~interiors)
         # Its outline is where the light itself is steepest: the log would move it outwards.
-        free &= spread_seeds(sides, self._costs(light, stain, (0, 0)), free, self.spacing) > 0
-        offset = LOG_OFFSET * np.abs(light[:, stain]).mean() or np.float32(1)
-        costs = self._costs(np.log(light.clip(0) + offset), stain, (1, crests))
+        free &= spread_seeds(sides, self._costs(light, stained), free, self.spacing) > 0
+        level = np.abs(light.reshape(len(light), -1)[:, stained]).mean() or np.float32(1)
+        light = np.log(light.clip(0) + LOG_OFFSET * level)
+        costs = self._costs(light, stained, valley=CURVATURE_WEIGHT, crest=crest)
         return spread_seeds(seeds, costs, free, self.spacing)[chunk.core]
 
     def _nearest(self, seeds: np.ndarray) -> np.ndarray:
@@ -125,40 +134,56 @@ class _Growth:
         lengths, places = ndimage.distance_transform_edt(seeds == 0, self.spacing, True, True)
         return np.where(lengths <= (self.limit or 0) * (1 + 1e-6), seeds[*places], 0)
 
-    def _costs(self, light: np.ndarray, stain: np.ndarray, signs: tuple[int, int]) -> np.ndarray:
-        """High where the stain changes, whether at a dark seam, a bright membrane or a step.
-
-        `signs` says which curvature counts: 1 for valleys, -1 for crests, and 0 for neither.
-        """
-        squares = np.zeros(stain.shape, np.float32)
-        for channel in light:
-            curvature = np.zeros_like(squares)
-            for axis, size in enumerate(self.spacing):
-                if stain.shape[axis] > 1:
-                    slope = np.gradient(channel, size, axis=axis)
-                    squares += slope**2
-                    curvature += np.gradient(slope, size, axis=axis)
-            squares += (CURVATURE_WEIGHT * np.maximum(*(s * curvature for s in signs))) ** 2
-        usual = np.median(squares[stain]) or squares[stain].mean() or 1
-        return 1 + np.minimum(squares / usual, 1e3) ** np.float32(CHANGE_POWER / 2)
+    def _costs(self, light: np.ndarray, sample: np.ndarray, **weights: float) -> np.ndarray:
+        """High where the stain changes, whether at a dark seam, a bright membrane or a step."""
+        squares = sum(squared_change(channel, self.spacing, 1, **weights) for channel in light)
+        stained = np.take(squares, sample)
+        squares /= np.median(stained) or stained.mean() or 1
+        np.minimum(squares, 1e3, out=squares)
+        return 1 + squares * squares * squares
 
 
-def _above_background(light: np.ndarray, stain: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _sample(chosen: np.ndarray) -> np.ndarray:
+    """The flat indices of an even sample of some pixels."""
+    index = thin(chosen.size, _SAMPLED_PIXELS)
+    index = index[chosen.take(index)]
+    return index if len(index) >= _LEAST_SAMPLE else np.flatnonzero(chosen)
+
+
+def _above_background(
+    light: np.ndarray, stained: np.ndarray, unstained: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """Each channel's way from the background's level to the stain's, and its deviation there."""
-    if stain.all():
-        return light, np.zeros((len(light), 1, 1, 1))
-    ground = light[:, ~stain][:, None, None]
-    level = np.median(ground, -1, keepdims=True)
-    towards = np.where(light[:, stain][:, None, None].mean(-1, keepdims=True) < level, -1, 1)
-    return (light - level) * towards.astype(np.float32), grids.deviation(ground - level)[..., None]
+    noise = np.zeros((len(light), 1, 1, 1), np.float32)
+    for channel, deviation in zip(light, noise, strict=True) if len(unstained) else ():
+        if channel.take(stained).mean() < np.median(channel.take(unstained)):
+            channel *= -1
+        level, deviation[...] = _lowest_mode(channel.take(unstained))
+        channel -= level
+    return light, noise
 
 
-def _with_interiors(stain: np.ndarray, nuclei: np.ndarray) -> np.ndarray:
-    """The stain, the nuclei, and the unstained patches that are little more than a cell."""
-    gaps = Runs.of(~stain)
+def _lowest_mode(values: np.ndarray) -> tuple[float, float]:
+    """The level and deviation of the background, among values that hold dim cells too.
+
+    Only what lies below the level is surely noise, so that says how much more to take in.
+    """
+    values, kept = np.sort(values), len(values) // 5
+    while True:
+        level = values[kept // 2]
+        deviation = 1.4826 * (level - values[kept // 4])
+        within = np.searchsorted(values, level + BACKGROUND_SPREAD * deviation, "right")
+        if within <= kept:
+            return level, deviation
+        kept = int(within)
+
+
+def _interiors(dark: np.ndarray, nuclei: np.ndarray) -> np.ndarray:
+    """The dark patches that are little more than a cell."""
+    gaps = Runs.of(dark | nuclei)
     part, pixels = gaps.parts(across_planes=True), gaps.pixels()
-    held = np.bincount(np.repeat(part, gaps.lengths), nuclei.ravel()[pixels])
+    held = np.bincount(np.repeat(part, gaps.lengths), nuclei.take(pixels))
     inside = held >= INTERIOR_SHARE * np.bincount(part, gaps.lengths)
-    found = np.ascontiguousarray(stain | nuclei)
-    found.ravel()[gaps.take(inside[part]).pixels()] = True
+    found = np.zeros(dark.shape, bool)
+    found.flat[pixels] = np.repeat(inside[part], gaps.lengths)
     return found
