@@ -11,21 +11,22 @@ from ..engine.distance import distance
 from ..engine.filters import TRUNCATE, blur
 from ..engine.grid import Box, Shape, grow, within
 from ..engine.runs import Runs, covariances, find_holes
+from ..engine.seams import squared_change
 from .settings import ObjectSettings
 
 # The zones of holes, which are given to an object later if it surrounds them.
 HOLE, ROUND_HOLE = -1, -2
 # Deviations in pixels of the smoothing of a jagged outline's ripples, and of the image's noise.
-SMOOTHING, IMAGE_SMOOTHING = 1.0, 1.5
+SMOOTHING = 1.0
 # A hole is round if it fills this much of the ellipse of the same moments. A square fills 0.95,
 # and the hollow-sided gap between three cells under 0.8.
 ROUND = 0.93
 # A round hole of fewer pixels, or with more contrast, is no gap between objects.
 PINHOLE, SHALLOW = 12, 0.35
-# The height is the distance to the background times this power of the contrast, which is never
-# taken as less than the second figure.
-SEAM_POWER = 0.5
-LEAST_CONTRAST = 0.05
+# The height is the distance to the background, which a seam lowers by a factor of e for each unit
+# of its curvature times this weight, over the contrast. That is never less than the second figure.
+SEAM_WEIGHT, LEAST_CONTRAST = 4, 0.05
+_DEEPEST_SEAM = 20
 _SAMPLE_STEP = 4
 
 
@@ -54,8 +55,8 @@ class Relief:
 
     @property
     def blur_margin(self) -> Shape:
-        """The pixels that the smoothing reads."""
-        return tuple(math.ceil(TRUNCATE * IMAGE_SMOOTHING / size) for size in self.spacing)
+        """The pixels that the smoothing and the curvature read."""
+        return tuple(math.ceil(TRUNCATE * SMOOTHING / size) + 1 for size in self.spacing)
 
     def landscape(self, values: np.ndarray, image: np.ndarray | None, box: Box) -> Landscape:
         """That of `box` in a window on a mask or labels, and on any image (channel, z, y, x)."""
@@ -68,8 +69,9 @@ class Relief:
         zones.ravel()[holes.pixels()] = np.repeat(np.where(kinds, kinds, walls), holes.lengths)
         inner, contrast = within(box, near), None
         if image is not None and scale is not None:
-            contrast = blur(scale(image[:, *near]), np.divide(IMAGE_SMOOTHING, self.spacing))[inner]
-            np.fmax(contrast, np.float32(LEAST_CONTRAST), out=contrast)
+            contrast = blur(scale(image[:, *near]), np.divide(SMOOTHING, self.spacing))
+            seams = np.sqrt(squared_change(contrast, self.spacing, valley=SEAM_WEIGHT)[inner])
+            contrast = np.fmax(contrast[inner], np.float32(LEAST_CONTRAST))
         if not self.settings.split_touching:
             return Landscape(zones[box], np.ones(zones[box].shape, np.float32), contrast)
         inside = zones > 0 if values.dtype == bool else _interiors(zones)
@@ -78,7 +80,7 @@ class Relief:
         heights = distance(inside, self.spacing, self.reach, near)
         heights = blur(heights, np.divide(SMOOTHING, self.spacing))[inner]
         if contrast is not None:
-            heights *= contrast ** np.float32(SEAM_POWER)
+            heights *= np.exp(-np.minimum(seams / contrast, _DEEPEST_SEAM))
         return Landscape(zones, heights, contrast)
 
     def _holes(

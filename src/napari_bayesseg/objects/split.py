@@ -21,7 +21,7 @@ from ..tiling.chunks import Arrays, Chunk, Chunks
 from . import grids, grouping
 from .graph import Piece, flood, join
 from .packing import computed_once
-from .relief import IMAGE_SMOOTHING, Relief
+from .relief import SMOOTHING, Relief
 from .settings import ObjectSettings
 
 # Shares of the progress bar at which the mask is ready, and at which its basins are.
@@ -73,7 +73,7 @@ def label_objects(
         n_channels = under.n_channels * (source.features == "intensity")
         arrays |= {name: a for name, a in under.arrays.items() if n_channels or name == "mask"}
     reach = grids.reach_between_chunks(grid, grids.in_pixels(options.diameter or 0, grid))
-    margin = grids.margin_of(grid, reach + TRUNCATE * IMAGE_SMOOTHING)
+    margin = grids.margin_of(grid, reach + TRUNCATE * SMOOTHING + 1)
     chunks = Chunks(grid.n_frames, grids.chunks_of(grid, {}, margin).sides, margin, grid.lazy)
     basins = _Basins(Relief(options, grid.spacing, reach), grid.shape, n_channels)
     if not grid.lazy:
