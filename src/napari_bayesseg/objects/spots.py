@@ -4,19 +4,20 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from statistics import NormalDist
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..engine.basins import find_basins
-from ..engine.blocks import Spacing
+from ..engine.blocks import Spacing, shifted
 from ..engine.filters import TRUNCATE, blur, despike, dilate, erode
-from ..engine.grid import Shape, extent
+from ..engine.grid import Shape, cuts, extent
 from ..engine.sample import thin
 from ..errors import InputError
 from ..inputs.source import Source
 from ..progress import Callback, Progress
-from ..tiling.chunks import Arrays, Chunk
+from ..tiling.chunks import Arrays, Chunk, Chunks
 from . import grids
 from .settings import checked
 
@@ -35,7 +36,9 @@ SURROUND = 1.6
 HAZE_REACH, HAZE_GROUPS, GROUP_PIXELS = 3, 12, 1500
 
 _WIDTH = 2 * math.sqrt(2 * math.log(2))  # of a Gaussian at half its height, in deviations
-_SAMPLED_CHUNKS, _SAMPLED_PIXELS, _LINES = 4, 2**17, 8
+_PLANE_WINDOW, _VOLUME_WINDOW = (1, 256, 256), (32, 128, 128)
+_SAMPLED_WINDOWS, _SAMPLED_SPOTS, _SAMPLED_PIXELS = 128, 50, 2**15
+_LEAST_GROUP, _LINES = 100, 8
 
 
 def find_spots(
@@ -118,14 +121,17 @@ class _Finder:
         light, zones = self.read(chunk, arrays)
         smooth, response = self.filtered(light)
         peaks = self.peaks(smooth, response, zones)
-        basins, summits, _ = find_basins(response, zones * (response > 0), self.spacing)
         own = np.zeros(zones.shape, bool)
         own[chunk.core] = True
-        peaks = peaks[own.ravel()[peaks]]
+        if not len(peaks := peaks[own.take(peaks)]):
+            return _Spots(peaks, peaks)
         # A spot is the part of its basin that is above half its peak.
+        high = response >= response.take(peaks).min() / 2
+        basins, summits, _ = find_basins(response, zones * high, self.spacing)
         halves = np.full(len(summits) + 1, np.inf, np.float32)
-        halves[basins.flat[peaks]] = response.flat[peaks] / 2
-        pixels = np.flatnonzero(response >= halves[basins])
+        halves[basins.flat[peaks]] = response.take(peaks) / 2
+        pixels = np.flatnonzero(high)
+        pixels = pixels[response.take(pixels) >= halves[basins.flat[pixels]]]
         corner = np.array([[side.start] for side in chunk.outer])
 
         def in_frame(flat: np.ndarray) -> np.ndarray:
@@ -143,46 +149,97 @@ class _Finder:
         if "mask" in arrays:
             zones *= grids.read_labels(chunk, arrays["mask"]) > 0
         # The haze fades in an object's outermost pixels, which would leave a ridge within them.
-        inner = erode((zones > 0).astype(np.float32), (0, 1, 1)) > 0
-        return np.where(inner, despike(np.asarray(light)), np.float32(np.nan)), zones
+        light, outside = despike(np.asarray(light)), zones == 0
+        light[_widened(outside)] = np.nan
+        return light, zones
 
     def filtered(self, light: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The light smoothed at the spots' size, and that less its surroundings."""
-        sigmas = np.divide(self.sigma, self.spacing)
-        smooth = blur(light, sigmas, fill=True)
-        return smooth, np.nan_to_num(smooth - blur(light, SURROUND * sigmas, fill=True))
+        sigmas, missing = np.divide(self.sigma, self.spacing), np.isnan(light)
+        # Each is a mean over the pixels that count: their smoothed light over their smoothed count.
+        terms = np.stack([np.fmax(light, 0), ~missing], dtype=np.float32)
+        with np.errstate(invalid="ignore"):
+            smooth, wide = (np.divide(*blur(terms, k * sigmas)) for k in (1, SURROUND))
+        response = np.subtract(smooth, wide, out=wide)
+        response[np.isnan(response)] = 0
+        return smooth, response
 
     def peaks(self, smooth: np.ndarray, response: np.ndarray, zones: np.ndarray) -> np.ndarray:
         """The flat indices of the response's maxima that are strong and round."""
-        inside = np.flatnonzero(zones)
-        found = inside[response.flat[inside] >= dilate(response, (1, 1, 1)).flat[inside]]
+        found = _maxima(response, zones)
+        falls = _least_fall(smooth, found, np.divide(2 * self.sigma, self.spacing[1:]))
+        found = found[falls > LEAST_FALL * response.take(found)]
         if not len(found):
             return found
-        falls = _least_fall(smooth, found, np.divide(2 * self.sigma, self.spacing[1:]))
-        found = found[falls > LEAST_FALL * response.flat[found]]
-        reaches = np.divide(HAZE_REACH * self.sigma, self.spacing)
-        haze = dilate(erode(smooth, reaches), reaches).ravel()
+        # Both images are smooth, so the haze and its variation are read off a coarser grid.
+        steps = np.ceil(np.divide(self.sigma, self.spacing)).astype(int).clip(1, zones.shape)
+        grid = tuple(slice(None, None, step) for step in steps)
+        reaches = HAZE_REACH * self.sigma / (steps * self.spacing)
+        haze, ripples = dilate(erode(smooth[grid], reaches), reaches), response[grid].ravel()
+        pixels = np.array(np.unravel_index(found, zones.shape))
+        places = np.ravel_multi_index(tuple(pixels // steps[:, None]), haze.shape)
+        strengths, group = response.take(found), max(GROUP_PIXELS // steps.prod(), _LEAST_GROUP)
         # Rounding is all the noise that a flat or a drawn image has.
-        strengths, least = response.flat[found], 1e-5 * smooth.flat[found]
-        noise = _haze_deviation(response, haze, inside, found)
+        least, busy = 1e-5 * smooth.take(found), (zones[grid] == 0).astype(np.float32)
+        deviation = partial(_haze_deviation, ripples, haze, places, group)
+        # Spots may fill most of a small object, so only the least quarter is trusted at first.
+        noise = deviation(np.r_[_sample(busy), places[0]], 0.25)
         # Spots and the objects' edges add to that first estimate, so the second leaves them out.
-        busy = (zones == 0).astype(np.float32)
-        busy.flat[found[strengths > LIKELY * noise]] = 1
-        quiet = np.flatnonzero(dilate(busy, reaches) == 0)
-        if len(quiet) >= GROUP_PIXELS:
-            noise = _haze_deviation(response, haze, quiet, found)
+        busy.flat[places[strengths > LIKELY * noise]] = 1
+        if len(quiet := _sample(dilate(busy, reaches))) >= _LEAST_GROUP:
+            noise = deviation(quiet, 0.5)
+        # At the border the image is mirrored, so each pixel counts twice, and so does its noise.
+        last = np.array(zones.shape)[:, None] - 1
+        noise *= np.sqrt(2.0 ** (((pixels == 0) | (pixels == last)) & (last > 0)).sum(0))
         return found[strengths > self.threshold * np.maximum(noise, least)]
 
 
+def _widened(mask: np.ndarray) -> np.ndarray:
+    """A mask with its pixels' 8 neighbours in the plane."""
+    for first, second in map(shifted, (1, 2)):
+        mask, before = mask.copy(), mask
+        mask[first] |= before[second]
+        mask[second] |= before[first]
+    return mask
+
+
+def _maxima(response: np.ndarray, zones: np.ndarray) -> np.ndarray:
+    """The flat indices of the positive pixels in the zones that no neighbour exceeds."""
+    top = (response > 0) & (zones > 0)
+    for first, second in map(shifted, range(3)):
+        top[first] &= response[first] >= response[second]
+        top[second] &= response[second] >= response[first]
+    found = np.flatnonzero(top)
+    pixels = np.array(np.unravel_index(found, top.shape))[..., None]
+    moves = np.indices((3 if len(top) > 1 else 1, 3, 3)).reshape(3, 1, -1) - 1
+    around = np.ravel_multi_index(tuple(pixels + moves), top.shape, "clip")
+    return found[response.take(found) >= response.take(around).max(1)]
+
+
+def _sample(busy: np.ndarray) -> np.ndarray:
+    """The flat indices of an even sample of the zeros."""
+    pixels = np.flatnonzero(busy == 0)
+    return pixels[thin(len(pixels), _SAMPLED_PIXELS)]
+
+
 def _haze_deviation(
-    response: np.ndarray, haze: np.ndarray, pixels: np.ndarray, peaks: np.ndarray
+    response: np.ndarray,
+    haze: np.ndarray,
+    peaks: np.ndarray,
+    group: int,
+    pixels: np.ndarray,
+    share: float,
 ) -> np.ndarray:
-    """For each peak, the deviation of the response among those `pixels` that have a like haze."""
-    sample = pixels[thin(len(pixels), _SAMPLED_PIXELS)]
-    sample = sample[np.argsort(haze[sample], kind="stable")]
-    groups = np.array_split(sample, np.clip(len(sample) // GROUP_PIXELS, 1, HAZE_GROUPS))
-    levels = [haze[group[len(group) // 2]] for group in groups]
-    return np.interp(haze[peaks], levels, [grids.deviation(response.flat[g]) for g in groups])
+    """For each peak, the deviation of the response among those `pixels` that have a like haze.
+
+    It is that of Gaussian noise whose size has the same quantile at `share`.
+    """
+    count = np.clip(len(pixels) // group, 1, HAZE_GROUPS)
+    pixels = pixels[np.argsort(haze.take(pixels), kind="stable")]
+    groups = pixels[thin(len(pixels), len(pixels) // count * count)].reshape(count, -1)
+    levels = haze.take(groups[:, groups.shape[1] // 2])
+    sizes = np.sort(np.abs(response[groups]))[:, int(share * groups.shape[1])]
+    return np.interp(haze.take(peaks), levels, sizes / NormalDist().inv_cdf((1 + share) / 2))
 
 
 def _least_fall(smooth: np.ndarray, peaks: np.ndarray, radii: np.ndarray) -> np.ndarray:
@@ -191,24 +248,29 @@ def _least_fall(smooth: np.ndarray, peaks: np.ndarray, radii: np.ndarray) -> np.
     Only lines within the plane are tried, since optics lengthen a spot in z.
     """
     z, y, x = np.unravel_index(peaks, smooth.shape)
-    _, height, width = smooth.shape
-
-    def at(down: int, right: int) -> np.ndarray:
-        return smooth[z, (y + down).clip(0, height - 1), (x + right).clip(0, width - 1)]
-
     angles = np.arange(_LINES) * math.pi / _LINES
-    steps = np.round(np.c_[np.sin(angles), np.cos(angles)] * radii.clip(1)).astype(int)
-    return at(0, 0) - np.max([at(*step) + at(*-step) for step in steps], 0) / 2
+    down, right = np.round(np.c_[np.sin(angles), np.cos(angles)] * radii.clip(1)).astype(int).T
+
+    def side(sign: int) -> np.ndarray:
+        places = z, y + sign * down[:, None], x + sign * right[:, None]
+        return smooth.take(np.ravel_multi_index(places, smooth.shape, "clip"))
+
+    return smooth.take(peaks) - (side(1) + side(-1)).max(0) / 2
 
 
 def _commonest_scale(grid: Source, arrays: Arrays, progress: Progress) -> float:
-    """The scale at which spots respond most, in the chunks of a sample that have any."""
+    """The scale at which spots respond most, in as many windows as hold enough of them."""
     finders = [_Finder(grid.spacing, grid.shape, grid.n_channels, s, THRESHOLD) for s in SCALES]
-    chunks, votes, used = grids.chunks_of(grid, arrays, (0, 0, 0)), np.zeros(len(SCALES)), 0
-    tried = thin(len(chunks), _SAMPLED_CHUNKS**2).tolist()
-    for done, number in enumerate(sorted(tried, key=lambda n: tried.index(n) % _SAMPLED_CHUNKS)):
+    size = _VOLUME_WINDOW if grid.shape[0] > 1 else _PLANE_WINDOW
+    sides = [cuts(slice(0, n), m, (m + 1) // 2) for n, m in zip(grid.shape, size, strict=True)]
+    chunks = Chunks(grid.n_frames, sides, (0, 0, 0), lazy=False)
+    votes, count, tried = np.zeros(len(SCALES)), 0, thin(len(chunks), _SAMPLED_WINDOWS)
+    # Steps of the golden ratio, from the middle, leave the windows spread wherever they stop.
+    for done, number in enumerate(tried[np.argsort((np.arange(len(tried)) * 0.618 + 0.5) % 1)]):
         progress(done / len(tried), "Measuring the spots' size")
         light, zones = finders[0].read(chunks[number], arrays)
+        if not zones.any():
+            continue
         filtered = (finder.filtered(light) for finder in finders)
         responses, peaks = [], []
         for finder, (smooth, response) in zip(finders, filtered, strict=True):
@@ -218,7 +280,7 @@ def _commonest_scale(grid: Source, arrays: Arrays, progress: Progress) -> float:
         for scale, found in enumerate(peaks):
             strengths = np.array([response[found] for response in responses])
             votes[scale] += np.sum(strengths[scale] * (strengths.argmax(0) == scale))
-        if (used := used + any(map(len, peaks))) == _SAMPLED_CHUNKS:
+        if (count := count + max(map(len, peaks))) >= _SAMPLED_SPOTS:
             break
     # The filter answers most to a spot whose deviation lies between those of its two Gaussians.
     return SCALES[votes.argmax()] * math.sqrt(SURROUND) if votes.any() else USUAL_SCALE
