@@ -206,3 +206,20 @@ def test_a_batch_redoes_a_set_when_a_later_file_changes(tmp_path):
         tifffile.memmap(tmp_path / "in/A_z2.ome.tif")[:] = stack[2] + 30
         (tmp_path / "in/A_z2.ome.tif").touch()
     assert means[1] - means[0] == pytest.approx(10, abs=0.01)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16, bool])
+def test_white_is_zero_reads_as_the_picture(tmp_path, dtype):
+    stored, path = (np.arange(48).reshape(6, 8) % 5).astype(dtype), tmp_path / "a.tif"
+    tifffile.imwrite(path, stored, photometric="miniswhite", software="a scanner")
+    for lazy in (False, True):
+        assert np.array_equal(bs.read_image(path, lazy=lazy).data, ~stored)
+
+
+def test_masks_of_imagej_and_of_tifffile_are_not_inverted(tmp_path):
+    mask, path = np.eye(8, dtype=bool), tmp_path / "a.tif"
+    tifffile.imwrite(path, mask)
+    assert np.array_equal(bs.read_image(path).data, mask)
+    options = {"photometric": "miniswhite", "description": "ImageJ=1.54f\n", "metadata": None}
+    tifffile.imwrite(path, mask * np.uint8(255), **options)
+    assert np.array_equal(bs.read_image(path).data > 0, mask)

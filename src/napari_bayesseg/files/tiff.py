@@ -84,9 +84,11 @@ class Tiff(Container):
         if self._xml is not None and base.kind == "generic":
             notes += ("Its OME-XML does not fit its pages, so it is read as a plain TIFF.",)
         pixels, greys = reader(series), _greys(self._file, series.keyframe)
+        black = _black(self._file, series)
 
         def read(window: Window) -> np.ndarray:
             found = pixels(_at(series, position, window)).reshape(extent(window))
+            found = found if black is None else found ^ black
             return found if greys is None else greys[found.view(np.uint8)]
 
         return StoredImage(
@@ -159,6 +161,18 @@ def _greys(file: Any, page: Any) -> np.ndarray | None:
     if palette is None or (palette != palette[0]).any():
         return None
     return (palette[0] >> (8 if palette.max() > 255 else 0)).astype(np.uint8)
+
+
+def _black(file: Any, series: Any) -> np.generic | None:
+    """The value with every bit set, if the file has white for 0 and means it.
+
+    ImageJ says so of an inverting lookup table, as on its masks, and tifffile of any booleans.
+    """
+    page = series.keyframe
+    if page.photometric != tifffile.PHOTOMETRIC.MINISWHITE or series.dtype.kind not in "bu":
+        return None
+    booleans = series.dtype == bool and page.software.startswith("tifffile")
+    return None if file.is_imagej or booleans else series.dtype.type(2**page.bitspersample - 1)
 
 
 def _letter(series: Any, axis: str) -> str:
