@@ -124,6 +124,18 @@ def test_the_demo_writes_files_where_there_is_no_display(tmp_path, monkeypatch):
     assert list(pd.read_csv(written[0])["pixels"]) == list(np.bincount(labels.ravel())[1:])
 
 
+def test_fit_and_demo_keep_the_files_that_are_in_their_way(wells, tmp_path):
+    for number, text in enumerate(["mine", "mine too"], 1):
+        for name in ("m.json", "mosaic_classes.csv"):
+            (tmp_path / name).write_text(text)
+        assert f"earlier-{number}-m.json" in bayesseg("fit", wells, "--model", "m.json").output
+        assert bayesseg("demo", "--sample", "mosaic", "--out", ".").exit_code == 0
+    for name in ("m.json", "mosaic_classes.csv"):
+        kept = sorted(tmp_path.glob(f"earlier-*-{name}"))
+        assert [path.read_text() for path in kept] == ["mine", "mine too"]
+    assert bs.load_model("m.json").n_classes == 2 and "pixels" in pd.read_csv("mosaic_classes.csv")
+
+
 def test_the_demo_opens_napari_where_there_is_a_display(tmp_path, monkeypatch):
     calls = []
     monkeypatch.setenv("WAYLAND_DISPLAY", "a screen")

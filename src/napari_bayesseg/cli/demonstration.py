@@ -10,7 +10,7 @@ from ..files.overlay import write_overlay
 from ..files.writing import write_labels, write_table
 from ..progress import Callback
 from ..segmentation import segment
-from .terminal import say
+from .terminal import making_way, say
 
 _PICTURE_SIDE = 512
 
@@ -42,11 +42,12 @@ def write(name: str, out: Path, progress: Callback) -> list[Path]:
     """Write the labels, the tables of classes and scores, and an overlay."""
     image = getattr(samples, name)().image
     result = segment(image, progress=progress)
-    overlay = absolute(out / f"{name}_overlay.png")
-    write_overlay(overlay, image, result.labels, result.model.classes, None, _PICTURE_SIDE)
-    return [
-        write_labels(result, out / f"{name}_labels.ome.tif"),
-        write_table(result.classes, out / f"{name}_classes.csv"),
-        write_table(result.scores, out / f"{name}_scores.csv"),
-        overlay,
+    labels, classes, scores, overlay = written = [
+        making_way(absolute(out / f"{name}_{ending}"))
+        for ending in ("labels.ome.tif", "classes.csv", "scores.csv", "overlay.png")
     ]
+    write_labels(result, labels)
+    write_table(result.classes, classes)
+    write_table(result.scores, scores)
+    write_overlay(overlay, image, result.labels, result.model.classes, None, _PICTURE_SIDE)
+    return written

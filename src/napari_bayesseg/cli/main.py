@@ -7,10 +7,11 @@ import typer
 
 from ..batch.settings import HELP, BatchSettings
 from ..errors import InputError
+from ..files.atomic import absolute
 from ..objects.settings import AnalysisSettings
 from ..settings import Settings
 from .options import from_arguments, from_settings, given, with_options
-from .terminal import SOME_FAILED, reporting, say
+from .terminal import SOME_FAILED, making_way, reporting, say
 
 # A plate with a wrong setting would otherwise fill the terminal with one error.
 _ERRORS_SHOWN = 10
@@ -99,7 +100,7 @@ def fit(
         fitted, used, errors = fit_files(inputs, progress=progress, **given(options))
         if fitted is None:
             raise InputError(errors[0])
-        fitted.save(model)
+        fitted.save(making_way(absolute(model)))
     names = ", ".join(f"{info.label} ({info.name})" for info in fitted.classes)
     say(f"Saved {model}, fitted on {len(used)} of the images. Its classes: {names}.")
     _finish([f"Left out: {error}" for error in errors])

@@ -3,10 +3,13 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import count
+from pathlib import Path
 
 import typer
 
 from ..errors import InputError
+from ..files.atomic import writing_to
 from ..progress import Callback
 
 SOME_FAILED, REFUSED, INTERRUPTED = 1, 2, 130
@@ -16,6 +19,16 @@ def say(text: object, *, error: bool = False) -> None:
     """Print a line. A character that the terminal lacks is escaped."""
     encoding = (sys.stderr if error else sys.stdout).encoding or "utf-8"
     typer.echo(str(text).encode(encoding, "backslashreplace").decode(encoding), err=error)
+
+
+def making_way(path: Path) -> Path:
+    """The path, free to be written: a file that is there takes another name, which is said."""
+    if path.is_file():
+        names = (path.with_name(f"earlier-{number}-{path.name}") for number in count(1))
+        with writing_to(path):
+            kept = path.rename(next(name for name in names if not name.exists()))
+        say(f"The earlier {path.name} is now {kept}.")
+    return path
 
 
 @contextmanager
