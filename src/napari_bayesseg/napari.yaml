@@ -34,6 +34,12 @@ contributions:
     - id: napari-bayesseg.stack
       title: Confocal stack (generated)
       python_name: napari_bayesseg.widgets.opening:stack
+    - id: napari-bayesseg.stained_cells
+      title: Cells in four channels (generated)
+      python_name: napari_bayesseg.widgets.opening:stained_cells
+    - id: napari-bayesseg.foam
+      title: Micro-CT of a foam (generated)
+      python_name: napari_bayesseg.widgets.opening:foam
   widgets:
     - command: napari-bayesseg.segment
       display_name: Segment
@@ -75,3 +81,9 @@ contributions:
     - key: stack
       display_name: Confocal stack (generated)
       command: napari-bayesseg.stack
+    - key: stained_cells
+      display_name: Cells in four channels (generated)
+      command: napari-bayesseg.stained_cells
+    - key: foam
+      display_name: Micro-CT of a foam (generated)
+      command: napari-bayesseg.foam

@@ -46,6 +46,14 @@ def test_cells_end_at_seams_whatever_the_units(seed):
     assert agreement(bs.grow_objects(NUCLEI, cytoplasm(seed) / 1000 + 5), cells) > 0.99
 
 
+def test_dim_cells_that_the_stain_s_foreground_lacks_are_grown_too():
+    cells, nuclei = (balls((130, 130), CENTRES[:4] + 10, radius) for radius in (34, 11))
+    image = camera(20 + np.array([0, 900, 60, 110, 170])[cells])
+    result = bs.segment(image, n_classes=2)
+    result = result.with_labels(np.where(cells == 1, 2, 1).astype(np.uint8))
+    assert agreement(bs.grow_objects(nuclei, result) > 0, cells > 0) > 0.95
+
+
 def test_cells_fill_a_membrane_stain():
     membranes = camera(20 + 400 * find_boundaries(CELLS))
     assert agreement(bs.grow_objects(NUCLEI, membranes), CELLS) > 0.8
@@ -137,6 +145,14 @@ def test_the_chain_is_its_steps():
     table["kind"] = bs.classify_objects(table, "n_children", n_kinds=2)
     pd.testing.assert_frame_equal(found.table, table)
     assert np.array_equal(found.cells, cells) and len(found.spot_table) == sum(N_SPOTS)
+
+
+def test_kinds_by_a_compartment_and_cells_within_a_mask():
+    mask, steps = np.indices(CELLS.shape)[0] > 20, {"cell_channel": 1, "kinds_by": 2, "n_kinds": 2}
+    found = bs.analyse_objects(NUCLEI, three_channels(), mask=mask, kinds_within="cells", **steps)
+    expected = bs.classify_objects(found.table, "cell_mean_foci", n_kinds=2)
+    assert found.table["kind"].tolist() == expected.tolist()
+    assert found.cells[21].any() and not found.cells[:21].any()
 
 
 def test_the_count_follows_an_erased_object():

@@ -21,8 +21,8 @@ def test_the_manifest_is_valid_and_every_sample_opens_with_its_axes():
     assert [w.display_name for w in contributions.widgets] == ["Segment", "Objects", "Batch"]
     assert contributions.menus["napari/layers/segment"][0].command.endswith(".segment")
     for sample in contributions.sample_data:
-        (layer,) = ViewerModel().open_sample("napari-bayesseg", sample.key)
-        image, expected = bs.stack_channels([layer]), getattr(samples, sample.key)().image
+        layers = ViewerModel().open_sample("napari-bayesseg", sample.key)
+        image, expected = bs.stack_channels(layers), getattr(samples, sample.key)().image
         assert (image.axes, image.spacing) == (expected.axes, expected.spacing)
 
 

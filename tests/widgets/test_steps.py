@@ -12,6 +12,7 @@ from viewing import choose_steps, click, copied_python, discs, dock, names, run,
 import napari_bayesseg as bs
 from napari_bayesseg import samples
 from napari_bayesseg.widgets.batch.channel_files import guessed_pattern
+from napari_bayesseg.widgets.common import changes
 
 STEPS = {"cell_channel": "actin", "spot_channel": "foci", "kinds_by": "marker"}
 
@@ -85,6 +86,28 @@ def test_steps_are_turned_off_and_follow_their_layers(viewer, qtbot, chain):
     batch = dock(viewer, "Batch")
     click(batch, "Copy from Segment and Objects")
     assert "did not come from a file" in batch.status.text()
+
+
+def test_kinds_may_go_by_the_cytoplasm(viewer, qtbot, chain):
+    choose_steps(chain, kinds_by="actin")
+    chain.settings["kinds_within"].value = "cytoplasm"
+    chain.settings["n_kinds"].value = 2
+    run(qtbot, chain)
+    table = chain.found.table
+    expected = bs.classify_objects(table, "cytoplasm_mean_actin", n_kinds=2)
+    assert table["kind"].tolist() == expected.tolist()
+    pd.testing.assert_frame_equal(copied_python(viewer, chain, "found").table, table)
+
+
+def test_an_undo_is_noticed_in_labels_too_large_to_sum(viewer, qtbot, chain, monkeypatch):
+    monkeypatch.setattr(changes, "MOST_SUMMED_BYTES", 0)
+    for row in chain.found.table[:2].itertuples():
+        chain.layer.fill((round(row.centroid_y), round(row.centroid_x)), 0)
+    until(qtbot, lambda: len(chain.found.table) == 38)
+    chain.layer.undo()
+    until(qtbot, lambda: len(chain.found.table) == 39)
+    chain.layer.redo()
+    until(qtbot, lambda: len(chain.found.table) == 38)
 
 
 def test_a_kept_painting_comes_back_with_its_own_cells(viewer, qtbot, chain):

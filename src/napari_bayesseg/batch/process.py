@@ -101,7 +101,9 @@ class Processor:
         def store(name: str, labels: Any, progress: Progress) -> Any:
             return self._write(labels, result, files[name], progress)
 
-        steps: dict[str, Any] = asdict(settings) | {"kinds_by": None, "n_kinds": None}
+        steps: dict[str, Any] = {
+            n: value for n, value in asdict(settings).items() if "kinds" not in n
+        }
         found = analyse_objects(result, image, store=store, progress=progress, **steps)
         kind_columns(found.table, settings)  # an image that lacks them fails now, and alone
         return found

@@ -55,6 +55,7 @@ def analyse_objects(
     *,
     classes: int | Sequence[int] | None = None,
     numbered: bool = False,
+    mask: Any = None,
     axes: str | None = None,
     spacing: Sequence[float] | None = None,
     store: Store | None = None,
@@ -74,6 +75,8 @@ def analyse_objects(
     numbered : bool
         `source` is the objects, such as after correcting them by hand. They keep their numbers,
         and the settings of `label_objects` are not applied.
+    mask : array, optional
+        The region that was segmented, which bounds the cells and spots. A result brings its own.
     axes, spacing : optional
         As for `segment`: the image's, or the source's if there is no image.
     store : callable, optional
@@ -85,14 +88,15 @@ def analyse_objects(
     **settings
         The fields of `AnalysisSettings`: those of `label_objects`, and ``cell_channel``,
         ``cell_distance``, ``spot_channel``, ``spots_within``, ``spot_diameter``,
-        ``spot_sensitivity``, ``kinds_by`` and ``n_kinds``.
+        ``spot_sensitivity``, ``kinds_by``, ``kinds_within`` and ``n_kinds``.
     """
     options, report = AnalysisSettings.from_keywords(settings), Progress(progress)
     result = source if isinstance(source, Segmentation) else None
     image = result if image is None else image
     grid = grid_of(source, image, axes, spacing)
-    if result is not None and result.mask is not None:
-        grid = replace(grid, overlays={"mask": result.mask})
+    mask = result.mask if mask is None and result is not None else mask
+    if mask is not None:
+        grid = replace(grid, overlays={"mask": mask})
     stain, foci = (_channel(grid, image, c) for c in (options.cell_channel, options.spot_channel))
     label_axes, sizes = grid.image.label_axes, grid.image.spacing
     names = options.label_names
@@ -141,11 +145,12 @@ def analyse_objects(
 
 
 def kind_columns(table: "pd.DataFrame", settings: AnalysisSettings) -> list[str]:
-    """The columns that `kinds_by` means: a channel stands for its mean."""
+    """The columns that `kinds_by` means: a channel stands for its mean in `kinds_within`."""
     chosen = settings.kinds_by if isinstance(settings.kinds_by, tuple) else ()
     channels = [name.removeprefix("mean_") for name in table if name.startswith("mean_")]
+    prefix = {"objects": "", "cells": "cell_", "cytoplasm": "cytoplasm_"}[settings.kinds_within]
     columns = [
-        f"mean_{channels[position]}" if position in range(len(channels)) else str(position)
+        f"{prefix}mean_{channels[position]}" if position in range(len(channels)) else str(position)
         for position in positions_of(chosen, channels)
     ]
     return require_columns(table, columns) if chosen else []

@@ -111,6 +111,12 @@ class AnalysisSettings(ObjectSettings):
         "Sort the objects into kinds, such as negative and positive, by these columns of the "
         "table. A channel's name or number stands for its mean in each object.",
     )
+    kinds_within: Literal["objects", "cells", "cytoplasm"] = option(
+        "objects",
+        "Kinds within",
+        "Take a channel's mean in the objects, such as nuclei, in whole cells, or in the cells "
+        "without their nuclei.",
+    )
     n_kinds: int | None = option(
         None,
         "Kinds",
@@ -128,16 +134,18 @@ class AnalysisSettings(ObjectSettings):
             "spot_diameter": "spot_channel",
             "spot_sensitivity": "spot_channel",
             "spots_within": "spot_channel",
+            "kinds_within": "kinds_by",
             "n_kinds": "kinds_by",
         }
         for name, needed in needs.items():
             if getattr(self, name) != getattr(type(self), name) and named[needed] is None:
                 raise InputError(f"`{name}` was given without `{needed}`. Give that too.")
-        if self.spots_within == "cells" and not self.grows_cells:
-            raise InputError(
-                "Spots are to be counted in cells, but none are grown. Give `cell_channel` or "
-                "`cell_distance`."
-            )
+        for name in ("spots_within", "kinds_within"):
+            if getattr(self, name) != "objects" and not self.grows_cells:
+                raise InputError(
+                    f"`{name}` is {getattr(self, name)!r}, which needs cells, but none are grown. "
+                    "Give `cell_channel` or `cell_distance`."
+                )
 
     @property
     def grows_cells(self) -> bool:

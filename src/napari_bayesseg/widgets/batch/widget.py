@@ -81,7 +81,7 @@ class BatchWidget(Panel):
             text["spot_channel"],
             *take("spots_within", "spot_diameter", "spot_sensitivity"),
             text["kinds_by"],
-            *take("n_kinds"),
+            *take("kinds_within", "n_kinds"),
         )
         self.table = TableView(
             "One row for each image: failed and doubtful ones first.",

@@ -10,6 +10,7 @@ import numpy as np
 from qtpy.QtCore import QObject, QTimer
 
 # Undo fires no event of its own, so labels are summed too, where that takes no noticeable time.
+# Elsewhere it shows in the number of steps that can be redone.
 MOST_SUMMED_BYTES = 2**26
 PAUSE_MS = 200
 _RELEVANT_EVENTS = ("data", "paint", "scale", "units", "visible", "removed", "active", "features")
@@ -32,9 +33,11 @@ def version(layer: Any) -> LayerVersion:
             if name in layer.events:
                 layer.events[name].connect(_on_change)
     data, checksum = layer.data, 0
-    is_labels = isinstance(layer, napari.layers.Labels) and isinstance(data, np.ndarray)
-    if is_labels and data.nbytes <= MOST_SUMMED_BYTES:
-        checksum = zlib.crc32(np.ascontiguousarray(data).data)
+    if isinstance(layer, napari.layers.Labels):
+        small = isinstance(data, np.ndarray) and data.nbytes <= MOST_SUMMED_BYTES
+        checksum = (
+            zlib.crc32(np.ascontiguousarray(data).data) if small else len(layer._redo_history)
+        )
     return LayerVersion((_counts[layer], checksum), (*layer.scale, *map(str, layer.units)))
 
 

@@ -16,7 +16,7 @@ from .job import ObjectRequest
 def python_chain(request: ObjectRequest, viewer: Any, painted: Any = None) -> str:
     """Lines for napari's console. `painted` is the layer of objects, if the user has changed it."""
     lines, source = [], request.source
-    labels, image = f"bs.region_labels({layer_code(painted or request.layer)}, field)", "field"
+    labels, region = f"bs.region_labels({layer_code(painted or request.layer)}, field)", []
     keywords: dict[str, Any] = {"numbered": True} if painted or request.numbered else {}
     if request.result is not None:
         segment, record = open_widget(viewer, SegmentWidget), record_of(request.layer)
@@ -33,16 +33,14 @@ def python_chain(request: ObjectRequest, viewer: Any, painted: Any = None) -> st
                 corrected = f"bs.region_labels({layer_code(request.layer)}, image)"
                 lines.append(f"result = result.with_labels({corrected})")
         elif request.result.mask is not None:
-            # The region bounds the cells, and only a result or a Source can carry it.
-            lines = ["from napari_bayesseg.inputs.source import Source", ""]
-            lines += result_lines(segmenting, viewer)
-            image = "Source.of(field, mask=result.mask)"
+            lines, region = result_lines(segmenting, viewer), ["mask=result.mask"]
     usual = asdict(AnalysisSettings())
     keywords |= {n: value for n, value in asdict(request.settings).items() if value != usual[n]}
     also = [layer for layer in request.also if layer not in source.layers]
+    arguments = [labels, "field", *region, *keyword_code(keywords)]
     return script(
         *lines,
         f"field = {image_code(with_all_channels(source, also))}",
-        f"found = bs.analyse_objects({', '.join([labels, image, *keyword_code(keywords)])})",
+        f"found = bs.analyse_objects({', '.join(arguments)})",
         "print(found.table)",
     )

@@ -84,7 +84,7 @@ class StepsForm:
             self.choices["spot_channel"],
             *settings.take("spots_within"),
             self.choices["kinds_by"],
-            *settings.take("n_kinds"),
+            *settings.take("kinds_within", "n_kinds"),
         )
         self.fold = folded("More settings and channels", settings.rest(), self.also)
         for choice in self.choices.values():
@@ -147,6 +147,7 @@ class StepsForm:
             "spots_within": cells and spots,
             "spot_diameter": spots,
             "spot_sensitivity": spots,
+            "kinds_within": cells and isinstance(self.choices["kinds_by"].value, Channel),
             "n_kinds": kinds,
         }
         return [name for name, is_used in used.items() if not is_used]
