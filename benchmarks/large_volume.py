@@ -1,8 +1,10 @@
 """Time and peak memory of `bayesseg segment` on an OME-Zarr volume that is generated first.
 
     python benchmarks/large_volume.py --gigabytes 8
+    python benchmarks/large_volume.py --gigabytes 8 --filled 0.05 --objects
 
-The volume has three classes in noise, and takes about 0.8 of its size on disk.
+The volume has three classes in noise, and takes about 0.8 of its size on disk. Other options
+go to the command.
 """
 
 import argparse
@@ -27,11 +29,11 @@ CHUNK = 128
 STEP, NOISE = 100, 50
 
 
-def pattern():
+def pattern(filled):
     smooth = ndimage.gaussian_filter(
         np.random.default_rng(0).normal(size=(PERIOD,) * 3), 8, mode="wrap"
     )
-    return np.digitize(smooth, np.quantile(smooth, (0.5, 0.8))).astype(np.uint8) + 1
+    return np.digitize(smooth, np.quantile(smooth, (1 - filled, 1 - 0.4 * filled))).astype(np.uint8) + 1
 
 
 def truth_in(classes, box):
@@ -67,15 +69,17 @@ def measure(command):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--gigabytes", type=float, default=8)
+    parser.add_argument("--filled", type=float, default=0.5, help="the share of the foreground")
     parser.add_argument("--folder", type=Path, help="where the temporary files go")
     arguments, options = parser.parse_known_args()
-    side, classes = round((arguments.gigabytes * 1e9 / 2) ** (1 / 3)), pattern()
+    side, classes = round((arguments.gigabytes * 1e9 / 2) ** (1 / 3)), pattern(arguments.filled)
     with tempfile.TemporaryDirectory(dir=arguments.folder) as folder:
         volume, out = Path(folder, "volume.ome.zarr"), Path(folder, "out")
         write_volume(volume, side, classes)
         command = [sys.executable, "-m", "napari_bayesseg", "segment", volume, "--out", out]
         seconds, peak = measure([*command, *options])
         table = pd.read_csv(out / "classes.csv")
+        n_objects = pd.read_csv(out / "images.csv").get("n_objects")
         labels = bs.read_image(next(out.glob("*_labels.*")), lazy=True).data
         box = [(side // 3, min(side, side // 3 + 300))] * 3
         found = np.asarray(labels[tuple(slice(*ends) for ends in box)])
@@ -83,6 +87,8 @@ def main():
     print(
         f"{side}^3 voxels ({2 * side**3 / 1e9:.2f} GB): {seconds:.0f} s, peak {peak / 1e9:.2f} GB"
     )
+    if n_objects is not None:
+        print(f"{n_objects[0]} objects")
     print(f"wrong in a block of {found.shape}: {np.mean(found != truth_in(classes, box)):.3%}")
 
 

@@ -68,9 +68,9 @@ def find_basins(
 
     list(thread_map(point, np.array_split(inner, 1 + len(inner) // TASK_PIXELS)))
     count = _climb(inner, basins, summits)
-    needed, room = 8 * count, -1
+    needed, room = len(offsets) // 2 * count, -1
     while needed > room:
-        room, latest = needed, np.full(count + 1, -1)
+        room, latest = needed, np.full(2 ** (2 * needed).bit_length(), -1, np.int32)
         passes = Passes(np.empty((room, 2), np.int32), np.empty(room, np.float32))
         needed = _find_passes(flat, inner, offsets[offsets > 0], basins, latest, *passes)
     passes = Passes(*(column[:needed].copy() for column in passes))
@@ -162,7 +162,7 @@ def _find_passes(
     pairs: np.ndarray,
     levels: np.ndarray,
 ) -> int:
-    """Count the passes, and list those that fit. `latest` lets a basin reuse its last entry."""
+    """Count the passes, and list those that fit. `latest` holds entries by a pair's hash."""
     count = 0
     for pixel in inner:
         mine = basins[pixel]
@@ -170,13 +170,15 @@ def _find_passes(
             other = basins[pixel + offset]
             if (other != mine) & (other > 0):
                 here, there = heights[pixel], heights[pixel + offset]
-                level, entry = (here if here < there else there), latest[other]
-                if entry >= 0 and pairs[entry, 0] == mine:
+                low, high = (mine, other) if mine < other else (other, mine)
+                slot = (low * 40503 + high) & (len(latest) - 1)
+                level, entry = (here if here < there else there), latest[slot]
+                if entry >= 0 and pairs[entry, 0] == low and pairs[entry, 1] == high:
                     if level > levels[entry]:
                         levels[entry] = level
                     continue
                 if count < len(levels):
-                    pairs[count, 0], pairs[count, 1], levels[count] = mine, other, level
-                    latest[other] = count
+                    pairs[count, 0], pairs[count, 1], levels[count] = low, high, level
+                    latest[slot] = count
                 count += 1
     return count

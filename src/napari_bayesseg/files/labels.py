@@ -181,10 +181,10 @@ def _tiles(data: Any, tile: tuple[int, ...], progress: Progress) -> Iterator[np.
 
 def _regular(data: Any) -> Any:
     """With blocks of one size, so that stored chunks can be made to lie within them."""
-    lazy = not isinstance(data, np.ndarray)
-    if lazy and any(set(sizes[:-1]) - {sizes[0]} or sizes[-1] > sizes[0] for sizes in data.chunks):
-        return data.rechunk(data.chunksize)
-    return data
+    if isinstance(data, np.ndarray):
+        return data
+    # A long last block is only cut. To lengthen the rest would hold many of them in memory.
+    return data.rechunk(tuple(max(sizes[:-1] or sizes) for sizes in data.chunks))
 
 
 def _stored_chunks(data: Any, axes: str, spanned: str) -> tuple[int, ...]:

@@ -72,6 +72,7 @@ class Relief:
             contrast = blur(scale(image[:, *near]), np.divide(SMOOTHING, self.spacing))
             seams = np.sqrt(squared_change(contrast, self.spacing, valley=SEAM_WEIGHT)[inner])
             contrast = np.fmax(contrast[inner], np.float32(LEAST_CONTRAST))
+            seams /= -contrast
         if not self.settings.split_touching:
             return Landscape(zones[box], np.ones(zones[box].shape, np.float32), contrast)
         inside = zones > 0 if values.dtype == bool else _interiors(zones)
@@ -80,7 +81,7 @@ class Relief:
         heights = distance(inside, self.spacing, self.reach, near)
         heights = blur(heights, np.divide(SMOOTHING, self.spacing))[inner]
         if contrast is not None:
-            heights *= np.exp(-np.minimum(seams / contrast, _DEEPEST_SEAM))
+            heights *= np.exp(seams.clip(-_DEEPEST_SEAM, out=seams), out=seams)
         return Landscape(zones, heights, contrast)
 
     def _holes(
