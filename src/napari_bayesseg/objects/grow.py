@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import ndimage
 
 from ..engine.blocks import Spacing
 from ..engine.filters import blur
@@ -131,7 +130,9 @@ class _Growth:
 
     def _nearest(self, seeds: np.ndarray) -> np.ndarray:
         """The nearest seed, where one is within the limit."""
-        lengths, places = ndimage.distance_transform_edt(seeds == 0, self.spacing, True, True)
+        from scipy.ndimage import distance_transform_edt
+
+        lengths, places = distance_transform_edt(seeds == 0, self.spacing, True, True)
         return np.where(lengths <= (self.limit or 0) * (1 + 1e-6), seeds[*places], 0)
 
     def _costs(self, light: np.ndarray, sample: np.ndarray, **weights: float) -> np.ndarray:
