@@ -1,5 +1,6 @@
 """The whole chain from a segmentation to a row for each cell, for Python, widgets and batches."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
@@ -135,9 +136,9 @@ def analyse_objects(
     if spots is not None:
         spot_table = measure(spots, report.part(0.92, 1), parents=parents)
         keys = ["frame"] * ("frame" in table)
-        counts = spot_table.groupby([*keys, "parent"]).size()
-        rows = table.set_index([*keys, "label"]).index
-        table["n_children"] = counts.reindex(rows, fill_value=0).to_numpy(np.int64)
+        counts = Counter(zip(*(spot_table[key] for key in [*keys, "parent"]), strict=True))
+        rows = zip(*(table[key] for key in [*keys, "label"]), strict=True)
+        table["n_children"] = np.array([counts[row] for row in rows], np.int64)
     if options.kinds_by is not None:
         table["kind"] = find_kinds(table, options)
     made = (x.data if isinstance(x, Image) else x for x in (objects, cells, spots))

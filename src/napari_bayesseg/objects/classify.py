@@ -63,7 +63,8 @@ def require_columns(table: "pd.DataFrame", columns: str | Sequence[str]) -> list
     if not hasattr(table, "select_dtypes"):
         raise InputError("`table` must be a pandas table, such as that of measure_objects.")
     names = list(columns) if isinstance(columns, list | tuple) else [columns]
-    usable = list(table if table.empty else table.select_dtypes(["number", "bool"]))
+    empty = table.empty
+    usable = [name for name, dtype in table.dtypes.items() if empty or dtype.kind in "biuf"]
     if not names or not all(isinstance(name, str | int) and name in usable for name in names):
         raise InputError(
             f"Kinds cannot be found by {columns!r}. Name one or more of the table's columns of "

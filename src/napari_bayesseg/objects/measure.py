@@ -24,6 +24,7 @@ Columns = dict[str, np.ndarray]
 _KEYS = ["frame", "label"]
 # The columns that are 0, and not missing, where there are no pixels.
 _SIZES = ("pixels", "area", "volume", "sum_")
+_LEVELS = ("mean_", "sd_", "min_", "max_")
 
 
 def measure_objects(
@@ -62,6 +63,8 @@ def measure_objects(
     pandas.DataFrame
         A row for each object, and for each frame of a series.
     """
+    import pandas as pd
+
     source = grid_of(objects, image, axes, spacing)
     given = {"objects": objects, "cells": cells, "children": children, "parents": parents}
     arrays = {name: on_grid(a, source, name) for name, a in given.items() if a is not None}
@@ -72,22 +75,19 @@ def measure_objects(
     parts = chunks.map(task, arrays, Progress(progress), "Measuring the objects")
     found = {name: chunks.by_frame([part[name] for part in parts]) for name in parts[0]}
     names = source.channel_names if image is not None else ()
-    table = _table(found["objects"], source, names)
+    table = _columns(found["objects"], source, names)
     if cells is not None:
         for prefix, name in (("cell_", "cells"), ("cytoplasm_", "cytoplasm")):
-            more = _table(found[name], source, names).set_index(_KEYS).add_prefix(prefix)
-            table = table.join(more[_compartment_columns(list(more), prefix)], on=_KEYS)
-            sizes = [c for c in table if c.startswith(tuple(prefix + s for s in _SIZES))]
-            table[sizes] = table[sizes].fillna(0)
-            table[f"{prefix}pixels"] = table[f"{prefix}pixels"].astype(np.int64)
-        table["cell_touches_border"] = table["cell_touches_border"].eq(True)
+            table |= _compartment(table, _columns(found[name], source, names), prefix)
     ends = np.searchsorted(table["frame"], range(1, source.n_frames))
-    labels = np.split(table["label"].to_numpy(), ends)
+    labels = np.split(table["label"], ends)
     if children is not None:
         table["n_children"] = np.concatenate(list(map(count_children, labels, found["children"])))
     if parents is not None:
         table["parent"] = np.concatenate(list(map(find_parents, labels, found["parents"])))
-    return table if "T" in source.image.axes else table.drop(columns="frame")
+    if "T" not in source.image.axes:
+        del table["frame"]
+    return pd.DataFrame(table)
 
 
 def _measure_chunk(shape: Shape, n_channels: int, chunk: Chunk, arrays: Arrays) -> dict[str, Any]:
@@ -109,20 +109,29 @@ def _measure_chunk(shape: Shape, n_channels: int, chunk: Chunk, arrays: Arrays) 
     return found
 
 
-def _table(parts: list[list[Sums]], source: Source, names: tuple[str, ...]) -> "pd.DataFrame":
-    import pandas as pd
-
+def _columns(parts: list[list[Sums]], source: Source, names: tuple[str, ...]) -> Columns:
     frames = list(map(combine, parts))
     sums = Sums(*(np.concatenate(field, -1) for field in zip(*frames, strict=True)))
     frame = np.repeat(range(len(frames)), [len(f.labels) for f in frames])
     keys = {"frame": frame, "label": sums.labels}
-    return pd.DataFrame(keys | _geometry(sums, source) | _intensities(sums, names))
+    return keys | _geometry(sums, source) | _intensities(sums, names)
 
 
-def _compartment_columns(columns: list[str], prefix: str) -> list[str]:
-    """A cell has every column. The cytoplasm, whose outline is the other two's, has no shape."""
-    wanted = tuple(prefix + start for start in (*_SIZES, "mean_", "sd_", "min_", "max_"))
-    return [name for name in columns if prefix == "cell_" or name.startswith(wanted)]
+def _compartment(objects: Columns, found: Columns, prefix: str) -> Columns:
+    """A compartment's columns, on the objects' rows.
+
+    A cell has every column. The cytoplasm, whose outline is the other two's, has no shape.
+    """
+    import pandas as pd
+
+    own, wanted = (pd.MultiIndex.from_arrays([c[k] for k in _KEYS]) for c in (found, objects))
+    rows, columns = own.get_indexer(wanted), {}
+    for name, values in found.items():
+        if name not in _KEYS and (prefix == "cell_" or name.startswith(_SIZES + _LEVELS)):
+            # Row -1 is that of an object which has no such pixels.
+            none = np.zeros(1, values.dtype) if name.startswith((*_SIZES, "touches")) else np.nan
+            columns[prefix + name] = np.append(values, none)[rows]
+    return columns
 
 
 def _geometry(sums: Sums, source: Source) -> Columns:
