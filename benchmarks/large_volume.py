@@ -33,7 +33,10 @@ def pattern(filled):
     smooth = ndimage.gaussian_filter(
         np.random.default_rng(0).normal(size=(PERIOD,) * 3), 8, mode="wrap"
     )
-    return np.digitize(smooth, np.quantile(smooth, (1 - filled, 1 - 0.4 * filled))).astype(np.uint8) + 1
+    return (
+        np.digitize(smooth, np.quantile(smooth, (1 - filled, 1 - 0.4 * filled))).astype(np.uint8)
+        + 1
+    )
 
 
 def truth_in(classes, box):

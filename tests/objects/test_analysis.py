@@ -89,6 +89,19 @@ def test_spots_are_counted_on_any_haze(seed, scale):
     assert np.bincount(parents)[1:].tolist() == N_SPOTS
 
 
+def test_crowded_spots_in_small_nuclei_are_not_taken_for_noise():
+    centres = np.indices((10, 10)).reshape(2, -1).T * 30 + 15
+    nuclei, points = balls((300, 300), centres, 10), np.zeros((300, 300))
+    for step in [(-4, 0), (3, 4)]:
+        points[*(centres + step).T] = 4000
+    assert bs.find_spots(camera(50 + 40 * (nuclei > 0) + points, 1.2), nuclei).max() == 200
+
+
+def test_the_noise_of_one_bright_nucleus_among_dim_ones_makes_no_spots():
+    nuclei = balls((300, 300), np.indices((4, 4)).reshape(2, -1).T * 75 + 37, 32)
+    assert bs.find_spots(camera(10 + 20 * (nuclei > 0) + 600 * (nuclei == 6)), nuclei).max() <= 1
+
+
 def test_noise_hot_pixels_and_a_blank_have_no_spots():
     noise = camera(np.full((200, 200), 50))
     noise[50, 50] = 5000

@@ -71,6 +71,13 @@ def test_a_seam_parts_what_has_no_neck(sign):
     assert bs.label_objects(result, classes=2).max() == 2
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_noise_makes_no_seams(seed):
+    truth = field(radius=20, rows=4, seed=seed)
+    result = bs.segment(camera(100 + 20 * (truth > 0), seed=seed))
+    assert bs.label_objects(result).max() == truth.max()
+
+
 def test_small_cells_are_kept_beside_large_ones_and_faint_specks_are_not():
     large = balls((200, 300), [(50, 50), (50, 130), (50, 210)], 30) > 0
     small, faint = (balls((200, 300), [(y, 50), (y, 130)], 7) > 0 for y in (120, 170))

@@ -92,6 +92,11 @@ def as_float32(channel: np.ndarray) -> np.ndarray:
     return values.astype(np.float32, copy=False)
 
 
+def deviation(residuals: np.ndarray) -> np.ndarray:
+    """The standard deviation about 0 along the last axis, from the median, so outliers aside."""
+    return 1.4826 * np.median(np.abs(residuals), -1)
+
+
 def chunks_of(grid: Source, arrays: Arrays, margin: Shape) -> Chunks:
     """The chunks, lazy if any array is. A short remainder joins the stretch before it."""
     sizes = np.maximum(VOLUME_CHUNK if grid.shape[0] > 1 else PLANE_CHUNK, margin).tolist()

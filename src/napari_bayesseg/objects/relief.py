@@ -12,6 +12,7 @@ from ..engine.filters import TRUNCATE, blur
 from ..engine.grid import Box, Shape, grow, within
 from ..engine.runs import Runs, covariances, find_holes
 from ..engine.seams import squared_change
+from .grids import deviation
 from .settings import ObjectSettings
 
 # The zones of holes, which are given to an object later if it surrounds them.
@@ -25,7 +26,9 @@ ROUND = 0.93
 PINHOLE, SHALLOW = 12, 0.35
 # The height is the distance to the background, which a seam lowers by a factor of e for each unit
 # of its curvature times this weight, over the contrast. That is never less than the second figure.
-SEAM_WEIGHT, LEAST_CONTRAST = 4, 0.05
+SEAM_WEIGHT, LEAST_CONTRAST = 6, 0.05
+# Noise alone makes valleys of up to this many of its deviations, which are taken off.
+SEAM_NOISE = 3.75
 _DEEPEST_SEAM = 20
 _SAMPLE_STEP = 4
 
@@ -69,10 +72,7 @@ class Relief:
         zones.ravel()[holes.pixels()] = np.repeat(np.where(kinds, kinds, walls), holes.lengths)
         inner, contrast = within(box, near), None
         if image is not None and scale is not None:
-            contrast = blur(scale(image[:, *near]), np.divide(SMOOTHING, self.spacing))
-            seams = np.sqrt(squared_change(contrast, self.spacing, valley=SEAM_WEIGHT)[inner])
-            contrast = np.fmax(contrast[inner], np.float32(LEAST_CONTRAST))
-            seams /= -contrast
+            contrast, seams = self._seams(scale(image[:, *near]), mask[near], inner)
         if not self.settings.split_touching:
             return Landscape(zones[box], np.ones(zones[box].shape, np.float32), contrast)
         inside = zones > 0 if values.dtype == bool else _interiors(zones)
@@ -81,8 +81,20 @@ class Relief:
         heights = distance(inside, self.spacing, self.reach, near)
         heights = blur(heights, np.divide(SMOOTHING, self.spacing))[inner]
         if contrast is not None:
-            heights *= np.exp(seams.clip(-_DEEPEST_SEAM, out=seams), out=seams)
+            heights *= seams
         return Landscape(zones, heights, contrast)
+
+    def _seams(self, raw: np.ndarray, mask: np.ndarray, box: Box) -> tuple[np.ndarray, np.ndarray]:
+        """In `box`, the smoothed contrast, and the share of the height that its valleys leave."""
+        smooth = blur(raw, np.divide(SMOOTHING, self.spacing))
+        sample = np.s_[:, ::_SAMPLE_STEP, ::_SAMPLE_STEP]
+        detail = (raw[sample] - smooth[sample])[mask[sample]]
+        noise = float(deviation(detail)) if len(detail) else 0
+        left = np.sqrt(squared_change(smooth, self.spacing, valley=SEAM_WEIGHT)[box])
+        contrast = np.fmax(smooth[box], np.float32(LEAST_CONTRAST))
+        np.subtract(SEAM_NOISE * noise, left, out=left)
+        left /= contrast
+        return contrast, np.exp(left.clip(-_DEEPEST_SEAM, 0, out=left), out=left)
 
     def _holes(
         self, mask: np.ndarray, image: np.ndarray | None, scale: "_ContrastScale | None"

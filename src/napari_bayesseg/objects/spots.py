@@ -22,8 +22,7 @@ from . import grids
 from .settings import checked
 
 # A spot stands this many deviations above the haze's own variation.
-# One above the second figure is left out when that variation is measured.
-THRESHOLD, LIKELY = 5.0, 3.5
+THRESHOLD = 5.0
 # Two deviations away in any direction, its light has fallen by this many times the filter's
 # response. That of a perfect spot falls by 1.4, and that along an edge or a fibre not at all.
 LEAST_FALL = 0.65
@@ -33,12 +32,12 @@ SCALES, USUAL_SCALE = (1.0, 1.4, 2.0, 2.8, 4.0), 1.4
 SURROUND = 1.6
 # The haze is what an opening of this many deviations leaves. Its levels are put in this many
 # groups, of at least so many pixels, and each group has its own deviation.
-HAZE_REACH, HAZE_GROUPS, GROUP_PIXELS = 3, 12, 1500
+HAZE_REACH, HAZE_GROUPS, GROUP_PIXELS = 3, 48, 1500
 
 _WIDTH = 2 * math.sqrt(2 * math.log(2))  # of a Gaussian at half its height, in deviations
 _PLANE_WINDOW, _VOLUME_WINDOW = (1, 256, 256), (32, 128, 128)
 _SAMPLED_WINDOWS, _SAMPLED_SPOTS, _SAMPLED_PIXELS = 128, 50, 2**15
-_LEAST_GROUP, _LINES = 100, 8
+_LEAST_GROUP, _ROUNDS, _LINES = 100, 4, 8
 
 
 def find_spots(
@@ -182,15 +181,16 @@ class _Finder:
         # Rounding is all the noise that a flat or a drawn image has.
         least, busy = 1e-5 * smooth.take(found), (zones[grid] == 0).astype(np.float32)
         deviation = partial(_haze_deviation, ripples, haze, places, group)
-        # Spots may fill most of a small object, so only the least quarter is trusted at first.
+        # Spots may fill most of a small object, so at first only the calmest quarter is trusted.
         noise = deviation(np.r_[_sample(busy), places[0]], 0.25)
-        # Spots and the objects' edges add to that first estimate, so the second leaves them out.
-        busy.flat[places[strengths > LIKELY * noise]] = 1
-        if len(quiet := _sample(dilate(busy, reaches))) >= _LEAST_GROUP:
-            noise = deviation(quiet, 0.5)
-        # At the border the image is mirrored, so each pixel counts twice, and so does its noise.
-        last = np.array(zones.shape)[:, None] - 1
-        noise *= np.sqrt(2.0 ** (((pixels == 0) | (pixels == last)) & (last > 0)).sum(0))
+        # Each later estimate leaves out the objects' edges and the spots that the last one showed.
+        for turn in range(_ROUNDS):
+            spots = places[strengths > THRESHOLD * noise]
+            if turn and busy.take(spots).all():
+                break
+            busy.flat[spots] = 1
+            if len(quiet := _sample(dilate(busy, reaches))) >= _LEAST_GROUP:
+                noise = deviation(quiet, 0.5)
         return found[strengths > self.threshold * np.maximum(noise, least)]
 
 
