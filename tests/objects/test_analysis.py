@@ -54,6 +54,12 @@ def test_dim_cells_that_the_stain_s_foreground_lacks_are_grown_too():
     assert agreement(bs.grow_objects(nuclei, result) > 0, cells > 0) > 0.95
 
 
+def test_a_dark_margin_is_not_taken_for_the_whole_background():
+    margin = ((0, 0), (0, 15))
+    image = np.pad(cytoplasm(), margin, constant_values=90)
+    assert agreement(bs.grow_objects(np.pad(NUCLEI, margin), image), np.pad(CELLS, margin)) > 0.9
+
+
 def test_cells_fill_a_membrane_stain():
     membranes = camera(20 + 400 * find_boundaries(CELLS))
     assert agreement(bs.grow_objects(NUCLEI, membranes), CELLS) > 0.8

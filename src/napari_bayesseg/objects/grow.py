@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -36,6 +37,7 @@ LOG_OFFSET = 0.25
 INTERIOR_SHARE = 0.08
 
 _SAMPLED_PIXELS, _LEAST_SAMPLE = 2**15, 2**9
+_MODE_REACH = 2.5
 
 
 def grow_objects(
@@ -137,7 +139,7 @@ class _Growth:
 
     def _costs(self, light: np.ndarray, sample: np.ndarray, **weights: float) -> np.ndarray:
         """High where the stain changes, whether at a dark seam, a bright membrane or a step."""
-        squares = sum(squared_change(channel, self.spacing, 1, **weights) for channel in light)
+        squares = reduce(np.add, (squared_change(c, self.spacing, 1, **weights) for c in light))
         stained = np.take(squares, sample)
         squares /= np.median(stained) or stained.mean() or 1
         np.minimum(squares, 1e3, out=squares)
@@ -159,24 +161,25 @@ def _above_background(
     for channel, deviation in zip(light, noise, strict=True) if len(unstained) else ():
         if channel.take(stained).mean() < np.median(channel.take(unstained)):
             channel *= -1
-        level, deviation[...] = _lowest_mode(channel.take(unstained))
+        level, deviation[...] = _mode(channel.take(unstained))
         channel -= level
     return light, noise
 
 
-def _lowest_mode(values: np.ndarray) -> tuple[float, float]:
+def _mode(values: np.ndarray) -> tuple[float, float]:
     """The level and deviation of the background, among values that hold dim cells too.
 
-    Only what lies below the level is surely noise, so that says how much more to take in.
+    They are those of the narrowest half of the values, found again without those that lie far off.
     """
-    values, kept = np.sort(values), len(values) // 5
+    values = np.sort(values)
     while True:
-        level = values[kept // 2]
-        deviation = 1.4826 * (level - values[kept // 4])
-        within = np.searchsorted(values, level + BACKGROUND_SPREAD * deviation, "right")
-        if within <= kept:
+        half = len(values) // 2
+        first = np.argmin(values[half:] - values[: len(values) - half])
+        level, deviation = values[first + half // 2], (values[first + half] - values[first]) / 1.349
+        near = np.abs(values - level) <= _MODE_REACH * deviation
+        if near.all():
             return level, deviation
-        kept = int(within)
+        values = values[near]
 
 
 def _interiors(dark: np.ndarray, nuclei: np.ndarray) -> np.ndarray:
