@@ -190,7 +190,7 @@ class _Finder:
                 break
             busy.flat[spots] = 1
             if len(quiet := _sample(dilate(busy, reaches))) >= _LEAST_GROUP:
-                noise = deviation(quiet, 0.5)
+                noise = deviation(quiet, 0.68)
         return found[strengths > self.threshold * np.maximum(noise, least)]
 
 
