@@ -46,6 +46,20 @@ def test_cells_end_at_seams_whatever_the_units(seed):
     assert agreement(bs.grow_objects(NUCLEI, cytoplasm(seed) / 1000 + 5), cells) > 0.99
 
 
+def test_dim_cells_that_the_stain_s_foreground_lacks_are_grown_too():
+    cells, nuclei = (balls((130, 130), CENTRES[:4] + 10, radius) for radius in (34, 11))
+    image = camera(20 + np.array([0, 900, 60, 110, 170])[cells])
+    result = bs.segment(image, n_classes=2)
+    result = result.with_labels(np.where(cells == 1, 2, 1).astype(np.uint8))
+    assert agreement(bs.grow_objects(nuclei, result) > 0, cells > 0) > 0.95
+
+
+def test_a_dark_margin_is_not_taken_for_the_whole_background():
+    margin = ((0, 0), (0, 15))
+    image = np.pad(cytoplasm(), margin, constant_values=90)
+    assert agreement(bs.grow_objects(np.pad(NUCLEI, margin), image), np.pad(CELLS, margin)) > 0.9
+
+
 def test_cells_fill_a_membrane_stain():
     membranes = camera(20 + 400 * find_boundaries(CELLS))
     assert agreement(bs.grow_objects(NUCLEI, membranes), CELLS) > 0.8
@@ -79,6 +93,19 @@ def test_spots_are_counted_on_any_haze(seed, scale):
     assert bs.measure_objects(NUCLEI, children=spots)["n_children"].tolist() == N_SPOTS
     parents = bs.measure_objects(spots, parents=NUCLEI)["parent"]
     assert np.bincount(parents)[1:].tolist() == N_SPOTS
+
+
+def test_crowded_spots_in_small_nuclei_are_not_taken_for_noise():
+    centres = np.indices((10, 10)).reshape(2, -1).T * 30 + 15
+    nuclei, points = balls((300, 300), centres, 10), np.zeros((300, 300))
+    for step in [(-4, 0), (3, 4)]:
+        points[*(centres + step).T] = 4000
+    assert bs.find_spots(camera(50 + 40 * (nuclei > 0) + points, 1.2), nuclei).max() == 200
+
+
+def test_the_noise_of_one_bright_nucleus_among_dim_ones_makes_no_spots():
+    nuclei = balls((300, 300), np.indices((4, 4)).reshape(2, -1).T * 75 + 37, 32)
+    assert bs.find_spots(camera(10 + 20 * (nuclei > 0) + 600 * (nuclei == 6)), nuclei).max() <= 1
 
 
 def test_noise_hot_pixels_and_a_blank_have_no_spots():
@@ -137,6 +164,14 @@ def test_the_chain_is_its_steps():
     table["kind"] = bs.classify_objects(table, "n_children", n_kinds=2)
     pd.testing.assert_frame_equal(found.table, table)
     assert np.array_equal(found.cells, cells) and len(found.spot_table) == sum(N_SPOTS)
+
+
+def test_kinds_by_a_compartment_and_cells_within_a_mask():
+    mask, steps = np.indices(CELLS.shape)[0] > 20, {"cell_channel": 1, "kinds_by": 2, "n_kinds": 2}
+    found = bs.analyse_objects(NUCLEI, three_channels(), mask=mask, kinds_within="cells", **steps)
+    expected = bs.classify_objects(found.table, "cell_mean_foci", n_kinds=2)
+    assert found.table["kind"].tolist() == expected.tolist()
+    assert found.cells[21].any() and not found.cells[:21].any()
 
 
 def test_the_count_follows_an_erased_object():
