@@ -4,7 +4,10 @@ import numpy as np
 
 _GAINS = np.geomspace(1 / 16, 16, 81)
 _QUANTILES = 64
-MATCH_COST, GAIN_COST = 0.05, 0.6  # nats a block that a match must save: in all, for each e-fold
+MATCH_COST, GAIN_COST = (
+    0.05,
+    0.6,
+)  # nats a block that a match must save: in all, and per ln(gain)**2
 _POINTS = 192
 _GAIN_PRIOR = 0.02  # nats a block for each e-fold of gain: with no evidence, the gain stays at 1
 _APART = 6  # deviations: a nearer class would gain from the mere tail of the noise
@@ -49,7 +52,9 @@ def match_histogram(blocks: np.ndarray, reference: np.ndarray) -> np.ndarray | N
         return float(-np.log(np.mean((1 + distances**2 / 4) ** -2.5, axis=2)).mean())
 
     matched = cost((seen - offset[:, None]) / gain[:, None]) + np.log(gain).mean()
-    doubt = MATCH_COST + GAIN_COST * np.abs(np.log(gain)).mean()
+    # Stretching saves up to ln(gain) even on mere noise, so the doubt must grow faster than that,
+    # or an empty field would be stretched until it showed every class.
+    doubt = MATCH_COST + GAIN_COST * np.square(np.log(gain)).mean()
     return np.array([gain, offset]) if matched + doubt < cost(seen) else None
 
 
