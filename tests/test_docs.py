@@ -53,7 +53,7 @@ def cells(names):
 
 def strokes(names):
     areas = np.bincount(samples.stained_cells(1).truth.ravel())[1:] * 0.5**2
-    np.testing.assert_allclose(names["result"].classes["area_um2"], areas, rtol=0.1)
+    np.testing.assert_allclose(names["result"].classes["area_um2"], areas, rtol=0.06)
 
 
 def volumes(names):

@@ -41,14 +41,19 @@ def test_another_exposure_is_told_from_other_shares_of_the_classes(rng):
     assert_allclose(found[:, 0], [0.5, 10], rtol=0.1)
 
 
+def test_the_noise_of_an_empty_field_is_not_stretched_into_classes(rng):
+    reference = exposure.quantiles(blocks(rng, 0.3))
+    assert exposure.match_histogram(rng.normal(-8, 0.05, (1, 4000)), reference) is None
+
+
 def features(kind, planes):
     if kind == "intensity":
         return intensity.IntensityFeatures((0.0,), 1.0, 6.0, 5.0)
     if kind == "texture":
         return texture.fit([planes], np.zeros(1), CUBIC, always=True)[0]
-    count = len(filter_bank.respond(planes, np.ones(1), CUBIC).scales)
-    weights = np.random.default_rng(0).normal(0, 0.1, (2, count + 1))
-    return filter_bank.TaughtFeatures((1.0,), tuple(map(tuple, weights)), (0.0,) * count)
+    bank = filter_bank.Bank.fit([planes])
+    weights = np.random.default_rng(0).normal(0, 0.1, (2, bank.size + 1))
+    return filter_bank.TaughtFeatures(bank, tuple(map(tuple, weights)), (0.0,) * bank.size)
 
 
 def grainy(rng, shape):

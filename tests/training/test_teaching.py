@@ -3,11 +3,13 @@
 import dask.array as da
 import numpy as np
 import pytest
+import tifffile
 from numpy.testing import assert_array_equal
-from scenes import patches, steps, strokes, textured, wrong
+from scenes import patches, photograph, spots, steps, strokes, textured, wrong
 from scipy import ndimage
 
 import napari_bayesseg as bs
+from napari_bayesseg.methods.taught import adapted
 from napari_bayesseg.preprocessing import filter_bank
 from napari_bayesseg.training import teaching
 
@@ -99,6 +101,32 @@ def test_another_image_is_labelled_at_another_exposure(taught, gain, offset):
     assert wrong(result.labels, truth) < 0.1 and not result.doubtful
 
 
+def test_an_empty_well_stays_empty(rng):
+    truth = spots(rng, (180, 180), 24, 10)
+    cells = photograph(rng, np.where(truth > 1, 3000, 60))
+    model = bs.fit(cells, scribbles=lines(truth), n_classes=2)
+    assert (model.segment(photograph(rng, np.full(truth.shape, 20))).labels == 3).all()
+
+
+def test_classes_follow_a_new_frame_only_as_far_as_it_shows_them(rng, taught):
+    mixture = taught.model.classifier.mixture
+    means, still = mixture.gaussians.means, np.zeros((mixture.n_features, 1))
+    drift = np.eye(mixture.n_features)[0] * 0.2
+    first_alone = (means[0] + drift)[:, None] + rng.normal(0, 0.01, (mixture.n_features, 500))
+    moves = adapted(mixture, first_alone, still).gaussians.means - means
+    assert 0.1 < moves[0, 0] < 0.2 and np.abs(moves[1]).max() < 1e-9
+    as_taught = np.hstack([first_alone, -first_alone])
+    assert np.abs(adapted(mixture, as_taught, still).gaussians.means - means).max() < 1e-9
+
+
+def test_a_taught_model_runs_in_a_batch(tmp_path, taught):
+    image, truth, _ = scene(1)
+    tifffile.imwrite(tmp_path / "next.tif", image.astype(np.float32))
+    taught.model.save(path := tmp_path / "model.json")
+    bs.run_batch(tmp_path / "next.tif", tmp_path / "out", model=path)
+    assert wrong(tifffile.imread(tmp_path / "out" / "next_labels.ome.tif"), truth) < 0.1
+
+
 def test_dabs_that_show_little_of_their_classes_are_no_cause_for_doubt(rng):
     truth = patches(rng, (160, 180), 3, 8)
     image = textured(rng, truth)
@@ -118,8 +146,8 @@ def test_an_image_of_something_else_is_doubted(rng, taught):
 
 
 def test_a_teacher_filters_once_and_agrees_with_segment(monkeypatch, taught):
-    (image, _, drawn), calls, respond = scene(0), [], filter_bank.respond
-    monkeypatch.setattr(filter_bank, "respond", lambda *a: calls.append(1) or respond(*a))
+    (image, _, drawn), calls, respond = scene(0), [], filter_bank.Bank.respond
+    monkeypatch.setattr(filter_bank.Bank, "respond", lambda *a: calls.append(1) or respond(*a))
     teacher, buffer = bs.Teacher(image), drawn * (np.arange(160) < 80)[:, None]
     first, fewer = teacher.segment(buffer), buffer.copy()
     image[:], buffer[:] = 0, drawn

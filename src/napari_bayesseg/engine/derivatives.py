@@ -16,9 +16,11 @@ def derivatives(
     -------
     shape : the Hessian's larger and smaller eigenvalue, and the root of the slope plus `faint`
     products : the size of the detail by which `finer` differs, the depth of a valley, the height
-        of a ridge, and the gradient's products yy, xx and xy
+        of a ridge, and the gradient's products yy, xx and xy, as means of 2 x 2 pixels
     """
-    shape, products = np.empty((3, *level.shape), f32), np.empty((6, *level.shape), f32)
+    depth, height, width = level.shape
+    shape = np.empty((3, *level.shape), f32)
+    products = np.empty((6, depth, (height + 1) // 2, (width + 1) // 2), f32)
     _derivatives(
         np.ascontiguousarray(level), np.ascontiguousarray(finer), f32(faint), shape, products
     )
@@ -32,6 +34,7 @@ def _derivatives(
     depth, height, width = level.shape
     rows, half = np.empty((3, width + 2), np.float32), f32(0.5)
     up, here, down = rows[0], rows[1], rows[2]
+    pair = np.empty((2, 6, width + 1), np.float32)  # the products of an even and an odd row
     for z in range(depth):
         for y in range(height):
             for i in range(3):
@@ -46,11 +49,11 @@ def _derivatives(
                 xy = half * half * (up[x] + down[x + 2] - up[x + 2] - down[x])
                 radius = np.sqrt((half * (yy - xx)) ** 2 + xy * xy)
                 larger[x], smaller[x] = half * (yy + xx) + radius, half * (yy + xx) - radius
-            yys, xxs, xys = products[3, z, y], products[4, z, y], products[5, z, y]
+            yys, xxs, xys = pair[y % 2, 3], pair[y % 2, 4], pair[y % 2, 5]
             for x in range(width):
                 gy, gx = half * (down[x + 1] - up[x + 1]), half * (here[x + 2] - here[x])
                 yys[x], xxs[x], xys[x] = gy * gy, gx * gx, gy * gx
-            detail, valley, ridge = products[0, z, y], products[1, z, y], products[2, z, y]
+            detail, valley, ridge = pair[y % 2, 0], pair[y % 2, 1], pair[y % 2, 2]
             sharper = finer[z, y]
             for x in range(width):
                 slope[x] = np.sqrt(np.sqrt(yys[x] + xxs[x]) + faint)
@@ -58,3 +61,9 @@ def _derivatives(
             for x in range(width):
                 valley[x] = larger[x] if larger[x] > 0 else f32(0)
                 ridge[x] = -smaller[x] if smaller[x] < 0 else f32(0)
+            for k in range(6 if y % 2 or y == height - 1 else 0):
+                even, odd, out = pair[0, k], pair[y % 2, k], products[k, z, y // 2]
+                even[width], odd[width] = even[width - 1], odd[width - 1]
+                for x in range(len(out)):
+                    left, right = even[2 * x] + odd[2 * x], even[2 * x + 1] + odd[2 * x + 1]
+                    out[x] = half * half * (left + right)

@@ -21,12 +21,10 @@ _PIXELS = 4096
 
 def pin(costs: np.ndarray, known: np.ndarray, labels: np.ndarray) -> None:
     """Rule out, in place, the classes that contradict a scribble. `labels` are theirs."""
-    where = known > 0
-    allowed = labels[:, None] == known[where]
-    held = np.where(
-        allowed, np.minimum(costs[:, where], DEEPEST / 3), DEEPEST + 0 * costs[:, where]
-    )
-    costs[:, where] = np.where(allowed.any(0), held, costs[:, where])
+    where = np.unravel_index(np.flatnonzero(known > 0), known.shape)
+    allowed, drawn = labels[:, None] == known[where], costs[:, *where]
+    held = np.where(allowed, np.minimum(drawn, DEEPEST / 3), DEEPEST + 0 * drawn)
+    costs[:, *where] = np.where(allowed.any(0), held, drawn)
 
 
 def _numbers(known: np.ndarray) -> list[int]:

@@ -10,23 +10,26 @@ from typing import NamedTuple
 import numpy as np
 
 from ..engine.blocks import Spacing
-from ..engine.costs import to_likelihoods
-from ..engine.filters import blur
+from ..engine.costs import pixel_costs, to_likelihoods
 from ..engine.gaussians import Gaussians
+from ..engine.guided import guided_mean
 from ..engine.moments import class_moments, pooled
 from ..engine.sample import thin
-from ..preprocessing.filter_bank import Responses, TaughtFeatures
+from ..preprocessing.filter_bank import PIXELS, Bank, Responses, TaughtFeatures
 from ..preprocessing.preprocessor import as_matrix
 from .mixture import Mixture
 
-PIXELS = 3000  # of strokes, and as many of the image
 RIDGE, SCALE_POWER = 0.08, 1.3
 SURE = 0.998  # mean belief in the strokes' own classes, at which brightness needs no help
 NEWTON_STEPS = 5
 SPREAD_AXES, SPREAD_RIDGE = 4, 4.0  # combinations in whose spread the classes differ
 POOLING, LEAST_VARIANCE = 0.3, 0.03  # the second is a share of the image's variance
 BETA, SWEEPS, CAP = 1.0, 4, 6.0
-TEMPERATURE, SURROUNDINGS = 1.3, 8.0  # the second is a deviation in pixels
+NOVEL = 0.5  # deviations from the taught frames at which a frame's own pixels get half their say
+TAUGHT_WEIGHT = 0.25  # of the taught frames, where a wholly new one has 1
+RARE = 0.01  # a smaller class is held to its taught mean as firmly as one of this share
+NEARBY, FLAT = 6.0, 0.1  # a deviation in pixels; a share of the grey's variance that is no edge
+TEMPERATURE = 1.4
 
 
 class Examples(NamedTuple):
@@ -38,19 +41,19 @@ class Examples(NamedTuple):
     scales: np.ndarray
 
 
-def examples(responses: Responses, strokes: np.ndarray, n_windows: int) -> Examples:
-    """What one of `n_windows` shows. `strokes` number the classes from 1."""
-    index = np.flatnonzero(strokes)
-    classes = strokes.ravel()[index].astype(int) - 1
+def examples(
+    responses: Responses, strokes: np.ndarray, numbers: list[int], n_windows: int
+) -> Examples:
+    """What one of `n_windows` shows. The classes are the ascending `numbers` of the strokes."""
+    index = responses.usable(np.flatnonzero(strokes > 0))
+    classes = np.searchsorted(numbers, strokes.ravel()[index])
     kept = _balanced(classes)
-    values = responses.at(np.unravel_index(index[kept], strokes.shape))
+    values = responses.at(index[kept])
     others = responses.sample(PIXELS // n_windows + 1)
     return Examples(values, others, classes[kept], responses.scales)
 
 
-def teach(
-    parts: list[Examples], grey: np.ndarray, beta: float | None
-) -> tuple[TaughtFeatures, Mixture]:
+def teach(parts: list[Examples], bank: Bank, beta: float | None) -> tuple[TaughtFeatures, Mixture]:
     """The features and classes that strokes teach."""
     classes = np.concatenate([part.classes for part in parts])
     kept = _balanced(classes)
@@ -67,23 +70,52 @@ def teach(
     slopes = _logistic(values, members, weights, ridge)
     axes = np.linalg.svd(slopes - slopes.mean(0), full_matrices=False)[2][: count - 1]
     axes = np.vstack([axes, _spreading(values, members, ridge)[:SPREAD_AXES]])
-    variances, turn = np.linalg.eigh(np.atleast_2d(np.cov(axes @ others)))
-    axes = (turn / np.sqrt(np.maximum(variances, 1e-6 * max(variances[-1], 1)))).T @ axes * used
+    grey = np.pad(bank.grey, (0, len(unit) - len(bank.grey))) * unit[:, 0]
+    axes = _whitened(grey, axes * used, others)
     mixture = _classes(axes @ values, members, axes @ others)
     matrix = np.hstack([axes / unit.T, -axes @ (centre / unit)])
-    features = TaughtFeatures(tuple(grey.tolist()), as_matrix(matrix), tuple(centre[:, 0].tolist()))
+    features = TaughtFeatures(bank, as_matrix(matrix), tuple(centre[:, 0].tolist()))
     return features, replace(mixture, beta=BETA if beta is None else beta, sweeps=SWEEPS)
 
 
-def calibrated(costs: np.ndarray, cap: float, spacing: Spacing) -> np.ndarray:
+def adapted(mixture: Mixture, values: np.ndarray, shift: np.ndarray) -> Mixture:
+    """The mixture with its means drawn towards a frame's own pixels, `values` (feature, pixel).
+
+    Strokes are the best guide to the frames that they lie on, where the features have mean 0. So
+    the pixels count only as far as their mean is another. A class that they hardly show stays put.
+    `shift` is taken off the features before they are labelled.
+    """
+    if not values.size:
+        return mixture
+    squared = np.square(values.mean(1)).sum()
+    gaussians, values, trust = mixture.gaussians, values - shift, squared / (squared + NOVEL**2)
+    nearest = pixel_costs(values.astype(np.float32), gaussians).argmin(0)
+    members = np.equal.outer(range(len(gaussians.counts)), nearest) * (trust / len(nearest))
+    taught = TAUGHT_WEIGHT * np.maximum(gaussians.proportions, RARE)[:, None]
+    means = (taught * gaussians.means + members @ values.T) / (taught + members.sum(1)[:, None])
+    pairs = zip(mixture.components, means, strict=True)
+    moved = (replace(component, mean=as_matrix(mean[:, None])) for component, mean in pairs)
+    return replace(mixture, components=tuple(moved))
+
+
+def smoothed(costs: np.ndarray, grey: np.ndarray, spacing: Spacing) -> np.ndarray:
+    """The costs (class, z, y, x), averaged in place with those of like pixels nearby.
+
+    The filters err together over many pixels, which a prior on next neighbours cannot outvote.
+    The average stops at edges of the `grey`, so thin classes stay and outlines follow the image.
+    """
+    costs += guided_mean(costs, grey, np.divide((0, NEARBY, NEARBY), spacing), FLAT)
+    costs *= np.float32(0.5)
+    return costs
+
+
+def calibrated(costs: np.ndarray, cap: float) -> np.ndarray:
     """About how often each class (class, z, y, x) is the true one, and 0 at excluded pixels.
 
     Neighbours share their filters, so propagated beliefs count the same evidence many times.
-    Here a pixel and its surroundings are heard once, with equal say.
+    Here the `smoothed` costs are heard once, and tempered.
     """
-    own = np.minimum(costs, np.float32(cap))
-    chances = own + blur(own, np.divide((0, SURROUNDINGS, SURROUNDINGS), spacing))
-    chances *= np.float32(0.5 / TEMPERATURE)
+    chances = np.minimum(costs, np.float32(cap)) / np.float32(TEMPERATURE)
     counted = ~np.isnan(to_likelihoods(chances))
     return chances * (counted / chances.sum(0))
 
@@ -139,23 +171,32 @@ def _logistic(
         scores = found.astype(np.float32) @ terms
         beliefs = np.exp(scores - scores.max(0))
         beliefs /= beliefs.sum(0)
-        for k, belief in enumerate(beliefs):
-            curvature = (terms * (weights * belief * (1 - belief)).astype(np.float32)) @ terms.T
-            gradient = (
-                terms @ (weights * (members[k] - belief)).astype(np.float32) - precision * found[k]
-            )
-            found[k] += (
-                np.linalg.solve(curvature + np.diag(precision), gradient) * (count - 1) / count
-            )
+        gradients = (weights * (members - beliefs)).astype(np.float32) @ terms.T - precision * found
+        for k in range(1 if count == 2 else count):
+            rows = terms * np.sqrt(weights * beliefs[k] * (1 - beliefs[k])).astype(np.float32)
+            step = np.linalg.solve(rows @ rows.T + np.diag(precision), gradients[k])
+            found[k] += step * (count - 1) / count
+        if count == 2:  # the second class mirrors the first
+            found[1] = -found[0]
     return found[:, :-1]
 
 
 def _spreading(values: np.ndarray, members: np.ndarray, ridge: np.ndarray) -> np.ndarray:
     """The directions (direction, filter) along which the classes differ most in their spread."""
-    spreads = np.array([np.cov(values[:, own], bias=True) for own in members])
+    centred = (part - part.mean(1, keepdims=True) for part in (values[:, m] for m in members))
+    spreads = np.array([part @ part.T / part.shape[1] for part in centred], float)
     inverse = np.linalg.inv(np.linalg.cholesky(spreads.mean(0) + SPREAD_RIDGE * np.diag(ridge)))
     changes = inverse @ (spreads - spreads.mean(0)) @ inverse.T
     return np.linalg.eigh((changes @ changes).sum(0))[1].T[::-1] @ inverse
+
+
+def _whitened(first: np.ndarray, rest: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Axes that span these, and are uncorrelated with variance 1 on `others`. `first` stays."""
+    first = first / max((first @ others).std(), 1e-3)
+    rest = rest - np.outer(rest @ others @ (first @ others) / others.shape[1], first)
+    variances, turn = np.linalg.eigh(np.cov(rest @ others))
+    least = 1e-6 * max(variances[-1], 1)
+    return np.vstack([first, (turn / np.sqrt(np.maximum(variances, least))).T @ rest])
 
 
 def _classes(values: np.ndarray, members: np.ndarray, others: np.ndarray) -> Mixture:

@@ -10,6 +10,8 @@ from ..engine.blocks import block_means
 from ..engine.grid import Box, aligned, divide, extent, fitted_size, spread
 from ..engine.threads import thread_map
 from ..inputs.frame import SMALL, Frame, Patch
+from ..methods.mixture import Mixture
+from ..methods.taught import adapted
 from ..preprocessing import exposure, flat_field, padding
 from ..preprocessing.filter_bank import TaughtFeatures
 from ..preprocessing.flat_field import Estimate, FlatField, Overview
@@ -38,6 +40,7 @@ class Correction:
     shift : (feature, 1, 1, 1), or None
         By how much the frame's focus and noise have moved the features of a taught model.
     features : the whole frame's, if a fit has worked them out already
+    mixture : a taught model's, as this frame's own pixels have moved it
     """
 
     fill: np.ndarray | None = None
@@ -45,6 +48,7 @@ class Correction:
     response: np.ndarray | None = None
     shift: np.ndarray | None = None
     features: np.ndarray | None = None
+    mixture: Mixture | None = None
 
     @property
     def uneven(self) -> bool:
@@ -107,8 +111,9 @@ def estimate(frame: Frame, classifier: Classifier) -> Correction:
         windows = [
             found.planes(classifier.preprocessor, p) for p in frame.read(spread_boxes(frame))
         ]
-        shift = classifier.features.shift(windows, frame.spacing)
-        return replace(found, shift=shift.astype(np.float32)[:, None, None, None])
+        values, shift = classifier.features.survey(windows, frame.spacing)
+        mixture = adapted(classifier.mixture, values, shift)
+        return replace(found, shift=shift.astype(np.float32)[..., None, None], mixture=mixture)
     if settings.follow_intensity:
         return found.following(light, classifier)
     # A frame may be so full of one class, such as cytoplasm, that the others rise from that.

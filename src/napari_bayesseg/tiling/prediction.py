@@ -15,7 +15,7 @@ from ..inputs.frame import Frame, Patch, as_labels
 from ..methods.descent import label_scales
 from ..methods.mixture import with_terms
 from ..methods.scribbles import pin
-from ..methods.taught import calibrated
+from ..methods.taught import calibrated, smoothed
 from ..preprocessing.filter_bank import TaughtFeatures
 from .correction import Correction
 
@@ -78,7 +78,7 @@ class Predictor:
             beliefs = self.probabilities(box)
             return np.maximum(beliefs.sum(0) - beliefs.max(0), 0)
         patch, inner, costs = self._costs(box)
-        chances = calibrated(costs, model.mixture.cap, self.frame.spacing)[:, *inner]
+        chances = calibrated(costs, model.mixture.cap)[:, *inner]
         found = model.method.predict(costs, inner, model.mixture, model.settings, self.frame)
         others = np.not_equal.outer(model.labels, self._named(found, patch, inner))
         return (self._by_label(chances, patch, inner) * others).sum(0)
@@ -131,9 +131,12 @@ class Predictor:
         patch = frame.read([outer])[0]
         planes, step = self.features(patch), model.features.step
         room = scratch("costs", (len(model.mixture.components), *planes.shape[1:]))
-        costs = interpolate(model.mixture.costs(planes, room), (1, step, step), extent(outer))
+        mixture = self.correction.mixture or model.mixture
+        costs = interpolate(mixture.costs(planes, room), (1, step, step), extent(outer))
         if step > 1 and patch.valid is not None:
             costs[:, ~patch.valid] = np.nan
+        if isinstance(model.features, TaughtFeatures):
+            costs = smoothed(costs, planes[0], frame.spacing)
         if patch.known is not None:
             pin(costs, patch.known, model.lookup[: len(costs)])
         return patch, within(box, outer), costs

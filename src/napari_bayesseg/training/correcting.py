@@ -38,7 +38,8 @@ def corrected(
         for patch in predictor.frame.read(boxes):
             assert patch.known is not None
             features.append(predictor.features(patch))
-            found.append(cheapest(blur(mixture.costs(features[-1]), _CALM)))
+            costs = (correction.mixture or mixture).costs(features[-1])
+            found.append(cheapest(blur(costs, _CALM)))
             known.append(_largest(patch.known, step) * (found[-1] != NONE))
             planes = correction.planes(classifier.preprocessor, patch)[..., ::step, ::step]
             levels.append(planes[:, known[-1] > 0])

@@ -33,7 +33,7 @@ class Lesson:
         self.reference = exposure.quantiles(readings[0].light.blocks)
         self.corrections = [r.correction.exposed(r.light, self.reference) for r in readings]
         self.origin = readings[0].light.field.level
-        self.grey = filter_bank.grey_weights(
+        self.bank = filter_bank.Bank.fit(
             [r.correction.planes(self.preprocessor, patch) for r in readings for patch in r.patches]
         )
         self._filters: dict[int, tuple[np.ndarray, filter_bank.Responses]] = {}
@@ -45,16 +45,14 @@ class Lesson:
 
         The frames are those of the lesson. If there is one, its correction holds its features.
         """
-        ranks = np.zeros(256, np.uint8)
-        ranks[numbers] = np.arange(1, len(numbers) + 1)
         jobs = [(i, box) for i, frame in enumerate(frames) for box in _boxes(frame)]
 
         def examples(job: tuple[int, Box]) -> taught.Examples:
             frame = frames[job[0]]
-            planes, responses = self._respond(job[0], frame, job[1], len(frames))
+            responses = self._respond(job[0], frame, job[1], len(frames))[1]
             known = frame.read([job[1]])[0].known
             assert known is not None
-            return taught.examples(responses, ranks[known] * ~np.isnan(planes[-1]), len(jobs))
+            return taught.examples(responses, known, numbers, len(jobs))
 
         parts = progress.part(0, 0.8).map(examples, jobs, "Reading the strokes")
         drawn = np.concatenate([part.classes for part in parts])
@@ -64,7 +62,7 @@ class Lesson:
                 "it within the mask, or lower `n_classes`."
             )
         progress(0.8, "Learning from the strokes")
-        features, mixture = taught.teach(parts, self.grey, settings.beta)
+        features, mixture = taught.teach(parts, self.bank, settings.beta)
         planes, responses = self._respond(0, frames[0], jobs[0][1], len(frames))
         values, thinned = responses.combined(features.matrix), np.s_[..., ::4, ::4]
         labels = cheapest(mixture.costs(np.ascontiguousarray(values[thinned])))
@@ -97,7 +95,7 @@ class Lesson:
         if index in self._filters:
             return self._filters[index]
         planes = self.corrections[index].planes(self.preprocessor, frame.read([box])[0])
-        found = planes, filter_bank.respond(planes, self.grey, frame.spacing)
+        found = planes, self.bank.respond(planes, frame.spacing)
         if box == frame.box and n_frames == 1:
             self._filters[index] = found
         return found
