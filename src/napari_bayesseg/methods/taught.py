@@ -25,6 +25,7 @@ NEWTON_STEPS = 5
 SPREAD_AXES, SPREAD_RIDGE = 4, 4.0  # combinations in whose spread the classes differ
 POOLING, LEAST_VARIANCE = 0.3, 0.03  # the second is a share of the image's variance
 BETA, SWEEPS, CAP = 1.0, 4, 6.0
+PRIOR = 0.75  # the power of a class's share in its weight: under 1, for the sake of thin classes
 NOVEL = 0.5  # deviations from the taught frames at which a frame's own pixels get half their say
 TAUGHT_WEIGHT = 0.25  # of the taught frames, where a wholly new one has 1
 RARE = 0.01  # a smaller class is held to its taught mean as firmly as one of this share
@@ -213,4 +214,4 @@ def _classes(values: np.ndarray, members: np.ndarray, others: np.ndarray) -> Mix
     for _ in range(8):
         beliefs = likelihoods * shares[:, None]
         shares = (beliefs / beliefs.sum(0)).mean(1) + 1e-3
-    return Mixture.of(wider._replace(counts=shares), weights=shares, cap=CAP)
+    return Mixture.of(wider._replace(counts=shares), weights=shares**PRIOR, cap=CAP)
