@@ -8,6 +8,7 @@ docs/accuracy.md explains how the user draws.
 
 import time
 from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -23,6 +24,7 @@ import napari_bayesseg as bs
 FIRST_STROKES, ROUNDS = 4, 3  # strokes for each class at first; rounds of one more for each
 REACH = 50  # pixels from a stroke's start to its end, where the region allows
 STAGES = ("First strokes", "Corrected", "Next image")
+LIMITS = (0.02, 0.1, 0.2, 0.35, 0.5)  # between the rows of the table of uncertainty
 
 
 class Pupil:
@@ -131,6 +133,37 @@ def rows(sets: dict[Path, list[Scene]], seed: int) -> Iterator[dict]:
     yield dict(zip(last, ("Ours over the forest's", *ratios), strict=True))
 
 
+def tally(result: bs.Segmentation, truth: np.ndarray) -> np.ndarray:
+    """For each range of uncertainty: its share of the pixels, times 1, the mean, and the error."""
+    stated, wrong = np.ravel(result.uncertainty), np.ravel(result.labels != truth)
+    ranges = np.digitize(stated, LIMITS)
+    sums = [np.bincount(ranges, weights, len(LIMITS) + 1) for weights in (None, stated, wrong)]
+    return np.array(sums) / truth.size
+
+
+def calibration(scenes: list[Scene], seed: int) -> Iterator[dict]:
+    """How often labels are wrong at each uncertainty. Every image weighs the same."""
+    sums = np.zeros((2, 3, len(LIMITS) + 1))
+    for index, scene in enumerate(scenes):
+        rng, pupil = np.random.default_rng([seed, index % 2]), Pupil(scene.image, scene.axes)
+        strokes = first_strokes(rng, scene.truth)
+        labels = pupil.teach(strokes)
+        sums[0] += tally(pupil.result, scene.truth)
+        for _ in range(ROUNDS):
+            strokes = corrected(rng, strokes, labels, scene.truth)
+            labels = pupil.teach(strokes)
+        sums[1] += tally(pupil.result, scene.truth)
+    names = [f"{low} to {high}" for low, high in pairwise((0, *LIMITS, 1))]
+    columns = [*np.moveaxis(sums, 2, 0), sums.sum(2)]
+    for name, stages in zip([*names, "All"], columns, strict=True):
+        cells = {"Uncertainty": name}
+        for stage, (share, stated, wrong) in zip(STAGES, stages, strict=False):
+            cells[f"{stage}: pixels"] = f"{share / len(scenes):.0%}"
+            means = np.array([stated, wrong]) / (share or np.nan)
+            cells[f"{stage}: stated / wrong"] = "{:.2f} / {:.2f}".format(*means)
+        yield cells
+
+
 def main() -> None:
     parser = pages.parser(__doc__)
     parser.add_argument("folders", nargs="+", type=pairs.folder)
@@ -142,7 +175,10 @@ def main() -> None:
         if len(two) < 2 or any(np.ptp(scene.truth) == 0 for scene in two):
             parser.error(f"{folder} needs two images, each with two or more classes in its window")
     text = pages.table(rows(sets, arguments.seed))
+    scenes = [scene for two in sets.values() for scene in two]
+    chances = pages.table(calibration(scenes, arguments.seed))
     if arguments.write:
+        pages.publish("accuracy.md", "calibration", chances)
         pages.publish("accuracy.md", "strokes", f"{text}\n\nTimed on {pages.machine()}")
 
 
