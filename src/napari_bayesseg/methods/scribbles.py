@@ -21,10 +21,10 @@ _PIXELS = 4096
 
 def pin(costs: np.ndarray, known: np.ndarray, labels: np.ndarray) -> None:
     """Rule out, in place, the classes that contradict a scribble. `labels` are theirs."""
-    where = np.unravel_index(np.flatnonzero(known > 0), known.shape)
-    allowed, drawn = labels[:, None] == known[where], costs[:, *where]
+    z, y, x = np.unravel_index(np.flatnonzero(known > 0), known.shape)
+    allowed, drawn = labels[:, None] == known[z, y, x], costs[:, z, y, x]
     held = np.where(allowed, np.minimum(drawn, DEEPEST / 3), DEEPEST + 0 * drawn)
-    costs[:, *where] = np.where(allowed.any(0), held, drawn)
+    costs[:, z, y, x] = np.where(allowed.any(0), held, drawn)
 
 
 def _numbers(known: np.ndarray) -> list[int]:
