@@ -73,7 +73,7 @@ def _learn(
     energy = (
         None if energy is None else energy[np.searchsorted(found.mixture.classes, range(count))]
     )
-    classes = populations(planes, found.labels, count, origin, preprocessor, settings, energy)
+    classes = populations(planes, found.labels, count, preprocessor, settings, energy)
     ground = tuple(origin.tolist()) if floating else None
     classifier = Classifier(
         settings, preprocessor, found.features, found.mixture, classes, spacing, ground
@@ -85,7 +85,6 @@ def populations(
     planes: np.ndarray,
     classes: np.ndarray,
     count: int,
-    origin: np.ndarray,
     preprocessor: Preprocessor,
     settings: Settings,
     energy: np.ndarray | None = None,
