@@ -33,13 +33,6 @@ def pooled(moments: np.ndarray, share: float) -> np.ndarray:
     return out
 
 
-def point_moments(points: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """The moments (moment, point) of each of some weighted points (variable, point)."""
-    terms = np.vstack([np.ones(points.shape[1]), points])
-    first, second = _lower(len(terms))
-    return (terms * weights)[first] * terms[second]
-
-
 def block_moments(planes: np.ndarray, block: Block) -> np.ndarray:
     """The moments of every block, partial ones included: (moment, z, y, x)."""
     out = np.zeros((n_moments(len(planes)), *grid_shape(planes.shape[1:], block)))
@@ -60,11 +53,6 @@ def label_moments(values: np.ndarray, labels: np.ndarray) -> np.ndarray:
     out = np.zeros((4, 256, 3))
     _label_moments(np.require(values, float, ["C", "W"]).ravel(), labels.flatten(), out)
     return out.sum(0)
-
-
-@cache
-def _lower(size: int) -> tuple[np.ndarray, ...]:
-    return np.tril_indices(size)
 
 
 @cache

@@ -8,7 +8,7 @@ from ..engine.blocks import Spacing, block_shape, block_sums, settle
 from ..engine.costs import cheapest
 from ..engine.gaussians import Gaussians
 from ..engine.grid import Shape
-from ..engine.moments import class_moments, pooled
+from ..engine.moments import pooled
 from ..engine.threads import thread_map
 from ..inputs.frame import Frame
 from ..preprocessing.features import RawFeatures
@@ -55,10 +55,8 @@ class Auto(Method):
             windows = list(
                 thread_map(lambda part: final.transform(part.copy(), sample.spacing), raw)
             )
-        planes, values = stack(windows), found.at_places(windows)
+        planes, first = stack(windows), found.moments(windows, parts)
         interior = stack([window.interior for window in found.windows], False)
-        members = np.equal.outer(range(len(classes)), parts) * seen.weights
-        first = class_moments(values, members.astype(np.float32))
         stray = STRAY_LIGHT * isinstance(features, IntensityFeatures)
 
         def estimate(moments: np.ndarray) -> Mixture:

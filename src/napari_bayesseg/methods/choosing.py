@@ -6,7 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..engine.cells import gather
 from ..engine.filters import despike
+from ..engine.moments import class_moments
 from ..engine.sample import thin, weighted_median
 from ..engine.threads import thread_map
 from ..preprocessing import intensity, texture
@@ -17,7 +19,9 @@ from . import counting
 from .base import Features
 from .sample import Sample
 
-PLACES = 3000  # from near the commonest level, and as many from far, so that rare classes show
+PLACES = 2**16  # at the most. With far fewer, chance decides between rows that are close
+CELLS = 800  # for each feature, that places of like values are gathered into
+_CELL = 0.25  # of the least deviation of a class: their width, if that gives no more
 CLEAR = 1.0  # nats a place below one class: brightness has a valley, beyond mere coherence
 _LEAST_WEIGHT = 1e-3  # of a place beside an edge: a clipped expanse has no slope at all
 # Nats of entropy. Where no ground has objects on it, a class so rare is dust, and the pattern that
@@ -27,19 +31,26 @@ _LONE = 0.01  # of a drawing's pixels, at the most, differ from all of their nei
 
 
 class Choice(NamedTuple):
-    """Features, the sample in their terms, some of its places and where those lie, and H_s."""
+    """Features, the sample in their terms, and H_s.
+
+    Each place that is `seen` has an `index` in its window, one of the `weights` and of the `cells`.
+    """
 
     features: Features
     windows: list[Places]
     seen: counting.Observations
-    index_of_places: list[np.ndarray]
+    index: list[np.ndarray]
+    weights: np.ndarray
+    cells: np.ndarray
     rows: dict[int, counting.Row]
     start: np.ndarray
 
-    def at_places(self, windows: list[np.ndarray]) -> np.ndarray:
-        """The values (feature, place) of each window's planes at the places."""
-        pairs = zip(windows, self.index_of_places, strict=True)
-        return np.hstack([_at(planes, index) for planes, index in pairs])
+    def moments(self, windows: list[np.ndarray], parts: np.ndarray) -> np.ndarray:
+        """The moments (part, moment) of other planes at the places, with each cell in a part."""
+        members = np.equal.outer(range(parts.max() + 1), parts[self.cells]) * self.weights.astype(
+            "f4"
+        )
+        return class_moments(_at(windows, self.index), members)
 
 
 def choose(sample: Sample, settings: Settings, most: int, progress: Progress) -> Choice:
@@ -52,28 +63,44 @@ def choose(sample: Sample, settings: Settings, most: int, progress: Progress) ->
     ) -> Choice:
         progress(0.3, "Counting classes")
         windows = list(thread_map(lambda part: features.places(part, spacing), planes))
-        index, weights = _spread(windows, shares)
-        values = np.hstack([_at(w.smooth, at) for w, at in zip(windows, index, strict=True)])
+        index = [np.flatnonzero(window.interior) for window in windows]
+        every = -(-sum(map(len, index)) // PLACES)
+        index = [at[thin(len(at), -(-len(at) // every))] for at in index]
         if floor is None:
             floor = texture.class_floor(windows, 3 * math.sqrt(area), features.step)
-        weights *= features.step**2 / area
-        seen = counting.Observations(
-            values, weights, floor, coherence, SPECK * (1 - abs(sample.rising))
+        # Windows that were drawn for their rare levels are as fair a sample of texture as the rest.
+        levels = features.name == "intensity"
+        weights = np.repeat(np.power(shares, levels), list(map(len, index))) * (
+            every * features.step**2 / area
         )
-        return Choice(features, windows, seen, index, *counting.score_counts(seen, most))
+        weights *= _telling(windows, index, weights)
+        values = _at([window.smooth for window in windows], index)
+        units, cells = gather(values, weights, _CELL * np.sqrt(floor), CELLS * len(floor))
+        speck = SPECK * (1 - abs(sample.rising)) * levels
+        seen = counting.Observations(units, floor, coherence, speck)
+        return Choice(
+            features, windows, seen, index, weights, cells, *counting.score_counts(seen, most)
+        )
 
     if _is_drawing(sample):
         return scored(RawFeatures(), sample.floor * 1e-3, math.inf, 1)
-    grain, cancels = None, settings.features == "texture"
-    if settings.features != "intensity":
-        grain, cancels = texture.fit(planes, sample.origin, spacing, cancels)
-    if grain is None or not cancels:
+    # Where bright and dark cancel out within a window, the brightness need not even be tried.
+    forced = settings.features != "auto"
+    cancels = (
+        float(settings.features == "texture")
+        if forced
+        else texture.cancelling(planes, sample.origin, spacing)
+    )
+    grain = texture.fit(planes, spacing, None if forced else cancels) if cancels > 0.5 else None
+    if grain is None:
         features, floor, coherence = intensity.fit(
             planes, shares, sample.origin, sample.rising, spacing
         )
         found = scored(features, floor, coherence, (2 * features.sigma) ** 2)
         saved = found.rows[1].score - min(row.score for row in found.rows.values())
-        if grain is None or saved > CLEAR * found.seen.weights.sum():
+        if cancels <= 0.5 and saved <= CLEAR * found.seen.weights.sum():
+            grain = texture.fit(planes, spacing, cancels)
+        if grain is None:
             return found
     return scored(grain, None, math.inf, grain.window**2)
 
@@ -89,23 +116,6 @@ def _is_drawing(sample: Sample) -> bool:
     return bool(lone <= _LONE * np.count_nonzero(known != np.median(known)))
 
 
-def _spread(windows: Sequence[Places], shares: list[float]) -> tuple[list[np.ndarray], np.ndarray]:
-    """The flat indices of some interior places in each window, and how many each stands for."""
-    index = [np.flatnonzero(window.interior) for window in windows]
-    values = np.hstack([_at(window.smooth, at) for window, at in zip(windows, index, strict=True)])
-    weights = np.repeat(shares, list(map(len, index)))
-    telling = _telling(windows, index, weights)
-    centre = np.median(values[:, thin(values.shape[1], PLACES)], axis=1, keepdims=True)
-    distance = np.square(values - centre).sum(0)
-    rare = (distance > distance.max() / 9) | (telling > 2)
-    drawn = np.zeros(len(rare))
-    for stratum in map(np.flatnonzero, (rare, ~rare)):
-        drawn[stratum[thin(len(stratum), PLACES)]] = max(len(stratum) / PLACES, 1)
-    weights *= drawn * telling
-    taken = np.split(weights > 0, np.cumsum([len(at) for at in index[:-1]], dtype=int))
-    return [at[some] for at, some in zip(index, taken, strict=True)], weights[weights > 0]
-
-
 def _telling(windows: Sequence[Places], index: list[np.ndarray], shares: np.ndarray) -> np.ndarray:
     """How much each place tells, with a mean of 1: in proportion to the edge beside it.
 
@@ -116,11 +126,12 @@ def _telling(windows: Sequence[Places], index: list[np.ndarray], shares: np.ndar
     slopes = [w.steepest.take(at) for w, at in pairs if w.steepest is not None]
     if not slopes:
         return np.ones(len(shares))
-    near, some = np.hstack(slopes), thin(len(shares), PLACES)
+    near, some = np.hstack(slopes), thin(len(shares), 8192)
     typical = weighted_median(near[some], shares[some] * near[some]) or 1
     near = np.minimum(near / typical, 1) + _LEAST_WEIGHT
     return near * (shares.sum() / (shares @ near))
 
 
-def _at(planes: np.ndarray, index: np.ndarray) -> np.ndarray:
-    return planes.reshape(len(planes), -1).take(index, axis=1)
+def _at(windows: list[np.ndarray], index: list[np.ndarray]) -> np.ndarray:
+    pairs = zip(windows, index, strict=True)
+    return np.hstack([planes.reshape(len(planes), -1).take(at, axis=1) for planes, at in pairs])

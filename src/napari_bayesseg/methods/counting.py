@@ -13,53 +13,61 @@ import numpy as np
 from ..engine.costs import pixel_costs, to_likelihoods
 from ..engine.fitting import cheapest_merge, merged
 from ..engine.gaussians import Gaussians
-from ..engine.moments import as_matrices, point_moments, pooled
+from ..engine.moments import as_matrices, pooled
 from ..engine.partition import Partition
 from .descent import PARAMETER_COST
+from .sample import unit_means
 
 LABEL_COST = 1.12  # times the labels' entropy: at 1, an even spread of values would tie
 CLASS_COST = 0.02  # nats for each place: a class of a few places would be a tie
 POOLING = 0.55  # how far each covariance is drawn to their mean, so a wide class takes no halo
-_CELL = 0.25  # of the least deviation of a class
 START = 12  # Gaussians
 STEPS = 20  # of the descent, for each count
+STILL = 2e-4  # of the places, times the count squared, may still move when it ends
 MOST_PARTS = 3  # Gaussians of one class
 PART_COST = math.log(2)  # nats a place: a mere skew does not earn another Gaussian
 
 
 class Observations(NamedTuple):
-    """Places off the edges.
+    """Places off the edges, gathered into cells of like values.
 
     Attributes
     ----------
-    values : (feature, place)
-    weights : how many independent places each stands for
+    units : (moment, cell), of the places of each cell of values, by their independent number
     floor : (feature,), a variance that is added to that of every class
     coherence : nats that a place's first label saves, because its neighbours foretell it
     least_entropy : labels that vary less than this save less in proportion
     """
 
-    values: np.ndarray
-    weights: np.ndarray
+    units: np.ndarray
     floor: np.ndarray
     coherence: float
-    least_entropy: float = 0.0
+    least_entropy: float
+
+    @property
+    def weights(self) -> np.ndarray:
+        """How many independent places each cell holds."""
+        return self.units[0]
+
+    @property
+    def values(self) -> np.ndarray:
+        """(feature, cell), the means."""
+        return unit_means(self.units, len(self.floor))
 
 
 class Row(NamedTuple):
-    """One count: its H_s, and the class of each place."""
+    """One count: its H_s, and the class of each cell."""
 
     score: float
     labels: np.ndarray
 
 
 def score_counts(seen: Observations, most: int) -> tuple[dict[int, Row], np.ndarray]:
-    """A row for each count up to `most`, and each place's Gaussian at the start.
+    """A row for each count up to `most`, and each cell's Gaussian at the start.
 
     The start has more Gaussians than there can be classes. The pair that costs least to join
     is joined, and the places descend to their cheapest class, until one class is left.
     """
-    seen, cell = _binned(seen)
     units = _units(seen)
     partition = _descend(units, _split(seen.values, units, max(START, most + 4)))
     start, rows = partition.labels, {}
@@ -67,10 +75,10 @@ def score_counts(seen: Observations, most: int) -> tuple[dict[int, Row], np.ndar
         count, costs = len(partition.moments), _class_costs(partition.moments, units[0].sum())
         if count <= most:
             rows[count] = Row(
-                float(costs.sum()) + _priors(seen, partition.moments[:, 0]), partition.labels[cell]
+                float(costs.sum()) + _priors(seen, partition.moments[:, 0]), partition.labels
             )
         if count == 1:
-            return rows, start[cell]
+            return rows, start
         first, second = np.nonzero(np.tri(count, k=-1).T)
         joined = _class_costs(partition.moments[first] + partition.moments[second], units[0].sum())
         best = np.argmin(joined - costs[first] - costs[second])
@@ -79,17 +87,18 @@ def score_counts(seen: Observations, most: int) -> tuple[dict[int, Row], np.ndar
 
 
 def class_gaussians(seen: Observations, labels: np.ndarray, start: np.ndarray) -> np.ndarray:
-    """Each place's Gaussian: those of the start within its class, as few as MDL allows."""
+    """Each cell's Gaussian: those of the start within its class, as few as MDL allows."""
     units, found, taken = _units(seen), np.zeros(len(labels), int), 0
     tiny, per_gaussian = seen.floor * 1e-6, len(units) * math.log(seen.weights.sum() + 1) / 2
     for k in range(labels.max() + 1):
         own = np.flatnonzero(labels == k)
+        values = seen.values[:, own].astype(np.float32)
         parts = np.unique(start[own], return_inverse=True)[1]
         moments, best = Partition(units[:, own], parts, parts.max() + 1).moments, (np.inf, parts)
         while True:
             if len(moments) <= MOST_PARTS:
                 gaussians = Gaussians.from_moments(moments, tiny)
-                costs = pixel_costs(seen.values[:, own], gaussians)
+                costs = pixel_costs(values, gaussians)
                 costs -= np.log(gaussians.proportions, dtype=np.float32)[:, None]
                 cost = (to_likelihoods(costs) - np.log(costs.sum(0))) @ seen.weights[own]
                 cost += len(moments) * (per_gaussian + PART_COST * seen.weights[own].sum())
@@ -104,19 +113,9 @@ def class_gaussians(seen: Observations, labels: np.ndarray, start: np.ndarray) -
     return found
 
 
-def _binned(seen: Observations) -> tuple[Observations, np.ndarray]:
-    """The places gathered into cells far narrower than any class, and each place's cell."""
-    steps = np.floor(seen.values / (np.sqrt(seen.floor)[:, None] * _CELL))
-    keys = np.exp(np.arange(len(steps)) * 0.618) @ steps
-    cell = np.unique(keys, return_inverse=True)[1]
-    weights = np.bincount(cell, seen.weights)
-    values = np.array([np.bincount(cell, row * seen.weights) for row in seen.values]) / weights
-    return seen._replace(values=values, weights=weights), cell
-
-
 def _units(seen: Observations) -> np.ndarray:
     """The places' moments, as if each were blurred by the floor."""
-    units = point_moments(seen.values, seen.weights)
+    units = seen.units.copy()
     index = np.arange(1, len(seen.floor) + 1)
     units[index * (index + 3) // 2] += np.outer(seen.floor, seen.weights)
     return units
@@ -161,11 +160,12 @@ def _descend(units: np.ndarray, labels: np.ndarray) -> Partition:
     tiny = np.full(math.isqrt(2 * len(units)) - 1, 1e-30)
     present = np.bincount(labels) > 0
     partition = Partition(units, (np.cumsum(present) - 1)[labels], int(present.sum()))
+    few = STILL * present.sum() ** 2 * units[0].sum()
     for _ in range(STEPS if present.sum() > 1 else 0):
         before = partition.labels.copy()
         partition.assign(Gaussians.from_moments(pooled(partition.moments, POOLING), tiny))
         if np.bincount(partition.labels, minlength=present.sum()).min() == 0:
             partition.move(before)
-        if np.count_nonzero(partition.labels != before) <= len(before) // 1000:
+        if units[0] @ (partition.labels != before) <= few:
             break
     return partition

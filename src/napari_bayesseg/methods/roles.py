@@ -6,13 +6,14 @@ import numpy as np
 
 from ..engine.blocks import NONE, boundary, contacts
 from ..engine.filters import blur
+from ..engine.sample import thin
 
 Role = Literal["background", "object", "other"]
 # Votes for the ground, beside a class's share of all boundaries: for its share of the area and for
 # being what an empty field looks like, and against the share of its outline that bulges.
 AREA, EMPTY, BULGE = 0.4, 0.15, 1.0
 BEND = 1.2  # over which an outline's bend is seen, in the grid of every second pixel
-_SLICES = 4  # of a volume's sample
+_SLICES, _POINTS = 4, 4096  # that are looked at: of a volume's sample, and on an outline
 _OPPOSITE = -0.3  # a cosine: a class further round than this lies on the other side of the ground
 
 
@@ -35,7 +36,7 @@ def assign_roles(
         return ["background"]
     labels = np.ascontiguousarray(labels[:: -(-len(labels) // _SLICES), ::2, ::2])
     borders = contacts(labels, count)
-    rim = boundary(labels)
+    rim = np.flatnonzero(boundary(labels))
     areas, bulges = np.transpose([_shape(labels, rim, k) for k in range(count)])
     votes = borders.sum(1) / max(borders.sum(), 1) + AREA * areas / max(areas.sum(), 1)
     votes += EMPTY * (order == order.min()) - BULGE * bulges
@@ -64,8 +65,11 @@ def _shape(labels: np.ndarray, rim: np.ndarray, k: int) -> tuple[int, float]:
     own = labels == k
     near = blur(own.astype(np.float32), (0, BEND, BEND))
     near[labels == NONE] = np.nan
-    z, y, x = np.nonzero(rim[:, 1:-1, 1:-1] & (np.abs(near[:, 1:-1, 1:-1] - 0.5) < 0.3))
-    (a, b, c), (d, e, f), (g, h, i) = ([near[z, y + j, x + n] for n in range(3)] for j in range(3))
+    square = np.add.outer(labels.shape[2] * np.arange(-1, 2), range(-1, 2)).reshape(9, 1)
+    on_outline = rim[np.abs(near.take(rim) - 0.5) < 0.3]
+    a, b, c, d, e, f, g, h, i = near.take(
+        square + on_outline[thin(len(on_outline), _POINTS)], mode="clip"
+    )
     dy, dx = h - b, f - d
     # The second derivative along the outline, which is negative where it bends round the class.
     bend = (b + h - 2 * e) * dx**2 + (d + f - 2 * e) * dy**2 - (a + i - c - g) * dy * dx / 2

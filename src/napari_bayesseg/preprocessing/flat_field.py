@@ -284,13 +284,15 @@ def _mode(points: np.ndarray, weights: np.ndarray, radius: float) -> np.ndarray:
     if not len(weights):
         return np.zeros(len(points))
 
-    def kernel(centres: np.ndarray, among: np.ndarray) -> np.ndarray:
-        squares = np.square(centres[:, :, None] - points[:, None, among]).sum(0)
+    def kernel(centres: np.ndarray, among: np.ndarray | slice) -> np.ndarray:
+        squares = sum(
+            np.square(c[:, None] - p) for c, p in zip(centres, points[:, among], strict=True)
+        )
         return np.maximum(1 - squares / f32(radius**2), 0) * weights[among]
 
-    starts, everyone = points[:, thin(len(weights), 48)], np.arange(len(weights))
+    starts = points[:, thin(len(weights), 48)]
     centre = starts[:, kernel(starts, thin(len(weights), 1024)).sum(1).argmax()]
     for _ in range(3):
-        near = kernel(centre[:, None], everyone)[0]
+        near = kernel(centre[:, None], slice(None))[0]
         centre = centre + (points - centre[:, None]) @ near / (near.sum() + f32(1e-30))
     return centre.astype(float)

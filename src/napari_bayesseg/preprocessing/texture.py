@@ -101,18 +101,15 @@ class TextureFeatures(FeatureSet):
 
 
 def fit(
-    windows: list[np.ndarray], origin: np.ndarray, spacing: Spacing, always: bool
-) -> tuple[TextureFeatures | None, bool]:
+    windows: list[np.ndarray], spacing: Spacing, cancels: float | None
+) -> TextureFeatures | None:
     """The features of these planes' texture, or None if it is not what tells their regions apart.
 
-    It is if the detail's energy changes from region to region, and if within a window bright and
-    dark cancel out. Where they do not, the energy only repeats what the brightness shows.
-    The second value says whether most cancels, so that the brightness need not even be tried.
+    It is if the detail's energy changes from region to region, and if enough `cancels`: see
+    `cancelling`. Otherwise the energy only repeats the brightness. With None, it is taken to be.
     """
-    centre = origin.astype(f32)[:, None, None, None]
-    cancelling = _cancelling([planes - centre for planes in windows], spacing)
-    if cancelling < LEAST_EVIDENCE and not always:
-        return None, False
+    if cancels is not None and cancels * (PLAIN - CHANCE) < LEAST_EVIDENCE:
+        return None
     pixels = np.hstack([usable_pixels(planes, 8192 // len(windows)) for planes in windows])
     variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(pixels, bias=True)))
 
@@ -124,14 +121,13 @@ def fit(
     faint = _FAINT * np.hstack([usable_pixels(part, 4096) for part in energies]).mean(1) + 1e-6
     logs = [np.log(part + faint.astype(f32)[:, None, None, None])[:-1] for part in energies]
     near, far = (_autocovariance(logs, lag // 4) for lag in (_NEAR, _FAR))
-    if cancelling * (min(math.sqrt(max(far, 0)), PLAIN) - CHANCE) < LEAST_EVIDENCE and not always:
-        return None, False
+    change = min(math.sqrt(max(far, 0)), PLAIN) - CHANCE
+    if cancels is not None and cancels * change < LEAST_EVIDENCE:
+        return None
     window = float(np.interp(far / max(near, 1e-9), PERSISTENCE, WINDOWS))
     octaves = tuple(faint.tolist())[: len(OCTAVES) - (window < 6)]
     spread = math.sqrt(max(variances.sum(), 1e-12))
-    return TextureFeatures(
-        tuple(axes[:, -1].tolist()), window, octaves, spread
-    ), always or cancelling > 0.5
+    return TextureFeatures(tuple(axes[:, -1].tolist()), window, octaves, spread)
 
 
 def class_floor(windows: list[Places], lag: float, step: int) -> np.ndarray:
@@ -164,9 +160,10 @@ def _tensor(level: np.ndarray, step: int) -> np.ndarray:
     return np.array([shrink(a * b, step) for a, b in ((y, y), (x, x), (x, y))])
 
 
-def _cancelling(windows: list[np.ndarray], spacing: Spacing) -> float:
+def cancelling(windows: list[np.ndarray], origin: np.ndarray, spacing: Spacing) -> float:
     """The share of the departures from the ground that averaging over a window cancels out."""
-    smooth = [blur(shrink(w, 2), np.divide((1, 0.4, 0.4), spacing)) for w in windows]
+    centre = origin.astype(f32)[:, None, None, None]
+    smooth = [blur(shrink(w, 2) - centre, np.divide((1, 0.4, 0.4), spacing)) for w in windows]
     usual = np.hstack([usable_pixels(cells, 4096 // len(smooth)) for cells in smooth])
     limit, sums = np.median(np.abs(usual), axis=1)[:, None, None, None], np.zeros(2)
     for cells in smooth:

@@ -1,6 +1,7 @@
 """What a frozen classifier makes of one tile. Each tile is read with a margin that hides seams."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -123,11 +124,14 @@ class Predictor:
             planes -= self.correction.shift
         return with_terms(planes, patch.place, model.mixture.n_terms)
 
+    @cached_property
+    def _margin(self) -> Shape:
+        return margin(self.classifier, self.frame)
+
     def _costs(self, box: Box) -> tuple[Patch, Box, np.ndarray]:
         """The patch round a box, the box's place in it, and each class's cost at its pixels."""
         model, frame = self.classifier, self.frame
-        outer = aligned(box, _grid(model, frame), frame.shape)
-        outer = grow(outer, margin(model, frame), frame.shape)
+        outer = grow(aligned(box, _grid(model, frame), frame.shape), self._margin, frame.shape)
         patch = frame.read([outer])[0]
         planes, step = self.features(patch), model.features.step
         room = scratch("costs", (len(model.mixture.components), *planes.shape[1:]))

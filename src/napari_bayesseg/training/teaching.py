@@ -32,7 +32,6 @@ class Lesson:
         # The first frame sets the exposure, and the others are matched to it as any image is.
         self.reference = exposure.quantiles(readings[0].light.blocks)
         self.corrections = [r.correction.exposed(r.light, self.reference) for r in readings]
-        self.origin = readings[0].light.field.level
         self.bank = filter_bank.Bank.fit(
             [r.correction.planes(self.preprocessor, patch) for r in readings for patch in r.patches]
         )
