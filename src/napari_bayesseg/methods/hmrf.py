@@ -31,7 +31,7 @@ _SETTLED = 0.04  # deviations that any class may move in the last step
 LEAST_SWEEPS = 3
 # Sweeps stop when one more changes fewer labels than this share of the boundary. More may change
 # in a volume, whose sweeps cost far more.
-STILL = 0.02
+STILL = 0.035
 _TINY = 2**16  # pixels: in a smaller image sweeps cost next to nothing, so fewer may change
 _PART_PIXELS = 2**17  # whose messages stay in cache
 _ALIGNED = 32  # rows: parts start with a block

@@ -32,6 +32,9 @@ BAND_COST = 0.03  # nats that a band must save for each block
 # Any surface that imitates tissue sharpens its histogram a little. So a field counts only as its
 # saving in nats, times its size in deviations of a calm block, rises through this range.
 CONVINCING = 0.5, 0.8
+# True light of that size would save its logarithm. A surface that saves under this share of it has
+# lost its way among the objects, and leaves the ground at two levels.
+FULFILLED = 0.11, 0.17
 WIDER = 2.0  # times the median distance from the commonest level
 _POINTS, _FEWEST = 4096, 256  # blocks that a histogram is made of
 _LINEAR = 10  # the histogram is linear within this many deviations, and then logarithmic
@@ -257,8 +260,10 @@ def _weigh(
     rise = values - height - level
     contrast = _contrast(rise, height, weights, deviation, max(8 * deviation, 2 * radius))
     after = min(_entropy(rise, weights, deviation, g) for g in (1.0, 1 + f32(contrast) * height))
-    evidence = (_entropy(values - level, weights, deviation) - after) * height.std() / deviation
-    return np.array(best) * np.interp(evidence, CONVINCING, (0, 1)), contrast
+    saving, size = _entropy(values - level, weights, deviation) - after, height.std() / deviation
+    kept = np.interp(saving * size, CONVINCING, (0, 1))
+    kept *= np.interp(saving / (math.log(math.hypot(1, size)) + 1e-9), FULFILLED, (0, 1))
+    return np.array(best) * kept, contrast
 
 
 def _contrast(

@@ -24,11 +24,11 @@ MEAN_WEIGHT, ALIGNMENT_WEIGHT = 0.7, 1.5  # beside the logarithm of an energy
 _NEAR, _FAR = 12, 32  # pixels, over which a change of texture must last
 # The window grows from cells to tissues as the texture persists from near to far.
 PERSISTENCE, WINDOWS = (0.5, 0.7), (3.5, 10.0)
-DRIFTS = (1.6, 0.48)  # of the usual change over three windows: the least spread of a class
+DRIFTS = (1.6, 0.55)  # of the usual change over three windows: the least spread of a class
 LEAST_SPREAD = 0.04
 CHANCE = 0.1  # ln of energy by which one even texture varies from place to place
 PLAIN = 0.42  # a larger change is no surer a sign
-LEAST_EVIDENCE = 0.04
+LEAST_EVIDENCE = 0.025
 _PAIRS = 2**15
 
 

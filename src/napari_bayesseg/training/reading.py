@@ -16,7 +16,7 @@ from ..settings import Settings
 from ..tiling import sampling
 from ..tiling.correction import Correction, overview, unpadded
 
-_MOST_FRAMES, _MOST_OF_A_SERIES = 64, 12
+_MOST_FRAMES, _MOST_OF_A_SERIES = 64, 8
 _POOLED_WINDOWS = 48  # of several frames together
 
 
