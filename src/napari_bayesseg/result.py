@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
@@ -260,8 +261,8 @@ class Segmentation(Generic[M]):
         return self._run.array(Output(Predictor.uncertainty, "uncertainty", np.float32), progress)
 
     def _foreground(self, progress: Progress) -> Any:
-        table = np.isin(np.arange(256), self.model.object_labels)
-        return _looked_up(table, self.labels)
+        chosen = (self.labels == label for label in self.model.object_labels)
+        return reduce(np.logical_or, chosen, np.zeros_like(self.labels, dtype=bool))
 
     def _shading(self, progress: Progress) -> Any:
         self._run.predictor(0)

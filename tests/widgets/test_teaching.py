@@ -75,6 +75,7 @@ def test_the_drawn_numbers_are_the_classes_and_drawing_goes_on(viewer, widget, s
     assert classes(viewer.layers["bands labels"].data) == [2, 1, 2]
     assert widget.result.features == "strokes" and widget.settings["n_classes"].value is None
     assert "bands: 2 classes taught by strokes" in widget.results.notes.text()
+    assert widget.results.tabs.tabText(widget.results.tabs.currentIndex()) == "Classes"
     assert viewer.layers[-1] is viewer.layers.selection.active is strokes
     assert strokes.mode == "paint" and all(strokes.get_color(n)[3] for n in (1, 2))
 

@@ -98,6 +98,12 @@ class Mixture:
         plain = Gaussians.from_parameters(means, covariances, shares)
         return plain._replace(offsets=plain.offsets - np.log(weights))
 
+    @cached_property
+    def gaps(self) -> np.ndarray:
+        """How much more each class costs than the cheapest at each mean: (class, component)."""
+        at_means = pixel_costs(self.gaussians.means.T.astype(np.float32), self.gaussians)
+        return class_costs(at_means, self.classes, np.inf)
+
     @property
     def shares(self) -> np.ndarray:
         """Each class's part of the sample."""

@@ -1,7 +1,9 @@
 """A mask as a landscape, in which each object is a hill and a neck or a dark seam is a pass."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from operator import call
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +14,7 @@ from ..engine.filters import TRUNCATE, blur
 from ..engine.grid import Box, Shape, grow, within
 from ..engine.runs import Runs, covariances, find_holes
 from ..engine.seams import squared_change
+from ..engine.threads import thread_map
 from .grids import deviation
 from .settings import ObjectSettings
 
@@ -70,19 +73,25 @@ class Relief:
         # The pixel before a run of a hole is on its wall.
         walls = zones.ravel()[holes.row * mask.shape[2] + holes.start - 1]
         zones.ravel()[holes.pixels()] = np.repeat(np.where(kinds, kinds, walls), holes.lengths)
-        inner, contrast = within(box, near), None
-        if image is not None and scale is not None:
-            contrast, seams = self._seams(scale(image[:, *near]), mask[near], inner)
-        if not self.settings.split_touching:
-            return Landscape(zones[box], np.ones(zones[box].shape, np.float32), contrast)
-        inside = zones > 0 if values.dtype == bool else _interiors(zones)
-        zones = zones[box].copy()
-        del mask
-        heights = distance(inside, self.spacing, self.reach, near)
-        heights = blur(heights, np.divide(SMOOTHING, self.spacing))[inner]
-        if contrast is not None:
+        inner, split = within(box, near), self.settings.split_touching
+
+        def depths() -> np.ndarray:
+            if not split:
+                return np.ones(zones[box].shape, np.float32)
+            inside = zones > 0 if values.dtype == bool else _interiors(zones)
+            found = distance(inside, self.spacing, self.reach, near)
+            return blur(found, np.divide(SMOOTHING, self.spacing))[inner]
+
+        if image is None or scale is None:
+            return Landscape(zones[box].copy(), depths(), None)
+        jobs: list[Callable] = [
+            depths,
+            lambda: self._seams(scale(image[:, *near]), mask[near], inner),
+        ]
+        heights, (contrast, seams) = thread_map(call, jobs)
+        if split:
             heights *= seams
-        return Landscape(zones, heights, contrast)
+        return Landscape(zones[box].copy(), heights, contrast)
 
     def _seams(self, raw: np.ndarray, mask: np.ndarray, box: Box) -> tuple[np.ndarray, np.ndarray]:
         """In `box`, the smoothed contrast, and the share of the height that its valleys leave."""

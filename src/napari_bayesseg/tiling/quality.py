@@ -14,7 +14,7 @@ from .prediction import Predictor
 from .sampling import spread_boxes
 
 DOUBTFUL = 0.3
-_WINDOWS, _PLACES = 4, 8192
+_WINDOWS, _PLACES = 4, 4096
 # Each sign is doubtful from its limit on. The limits part right from wrong labels on real images.
 _BETWEEN = 0.3  # places half way between two classes, for each that is not of the commonest class
 _MOVED = 1.8  # deviations by which a class has moved
@@ -96,10 +96,7 @@ def signs(values: np.ndarray, mixture: Mixture, smooth: bool) -> np.ndarray:
     halfway = 0.0
     if smooth and mixture.n_classes > 1:
         gaps = class_costs(costs, mixture.classes, np.inf)
-        usual = class_costs(
-            pixel_costs(gaussians.means.T.astype("f4"), gaussians), mixture.classes, np.inf
-        )
-        between = ((gaps < _VALLEY * usual[:, best]) & (gaps > 0)).any(0)
+        between = ((gaps < _VALLEY * mixture.gaps[:, best]) & (gaps > 0)).any(0)
         others = total - np.bincount(mixture.classes, counts).max()
         halfway = between.sum() / max(others, _RARE * total)
     return np.array([far.mean() / _STRAYS, moved / _MOVED, halfway / _BETWEEN])

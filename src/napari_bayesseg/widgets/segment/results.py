@@ -84,6 +84,7 @@ class ResultTabs:
             self.notes.say(description(outcome))
             self.scores.show(outcome)
             self.classes.show(outcome)
+            self.tabs.setTabVisible(0, outcome.result.features != "strokes")
             self.tabs.setTabVisible(self._time_index, "T" in outcome.result.axes)
             self._show_plots()
         self.page.visible = outcome is not None
