@@ -50,7 +50,7 @@ def features(kind, planes):
     if kind == "intensity":
         return intensity.IntensityFeatures((0.0,), 1.0, 6.0, 5.0)
     if kind == "texture":
-        return texture.fit([planes], np.zeros(1), CUBIC, always=True)[0]
+        return texture.fit([planes], CUBIC, None)
     bank = filter_bank.Bank.fit([planes])
     weights = np.random.default_rng(0).normal(0, 0.1, (2, bank.size + 1))
     return filter_bank.TaughtFeatures(bank, tuple(map(tuple, weights)), (0.0,) * bank.size)

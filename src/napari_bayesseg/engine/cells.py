@@ -34,7 +34,7 @@ def _number(points: np.ndarray, scales: np.ndarray, most: int, cells: np.ndarray
         for i in range(len(points)):
             key = (key + np.uint64(np.int64(np.floor(points[i, x] * scales[i] + 0.5)))) * _ODD
             key ^= key >> np.uint64(29)
-        slot = np.int64((key >> np.uint64(32)) * np.uint64(size) >> np.uint64(32))
+        slot = int(np.int64((key >> np.uint64(32)) * np.uint64(size) >> np.uint64(32)))
         while numbers[slot] >= 0 and keys[slot] != key:
             slot = slot + 1 if slot + 1 < size else 0
         if numbers[slot] < 0:

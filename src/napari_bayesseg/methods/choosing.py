@@ -33,13 +33,13 @@ _LONE = 0.01  # of a drawing's pixels, at the most, differ from all of their nei
 class Choice(NamedTuple):
     """Features, the sample in their terms, and H_s.
 
-    Each place that is `seen` has an `index` in its window, one of the `weights` and of the `cells`.
+    Each place that is `seen` has an entry in `indices`, by window, in `weights` and in `cells`.
     """
 
     features: Features
     windows: list[Places]
     seen: counting.Observations
-    index: list[np.ndarray]
+    indices: list[np.ndarray]
     weights: np.ndarray
     cells: np.ndarray
     rows: dict[int, counting.Row]
@@ -47,10 +47,8 @@ class Choice(NamedTuple):
 
     def moments(self, windows: list[np.ndarray], parts: np.ndarray) -> np.ndarray:
         """The moments (part, moment) of other planes at the places, with each cell in a part."""
-        members = np.equal.outer(range(parts.max() + 1), parts[self.cells]) * self.weights.astype(
-            "f4"
-        )
-        return class_moments(_at(windows, self.index), members)
+        members = np.equal.outer(range(parts.max() + 1), parts[self.cells])
+        return class_moments(_at(windows, self.indices), members * self.weights.astype("f4"))
 
 
 def choose(sample: Sample, settings: Settings, most: int, progress: Progress) -> Choice:

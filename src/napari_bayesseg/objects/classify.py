@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..engine.cells import gather
 from ..errors import InputError
 from ..methods.counting import Observations, score_counts
 from .settings import checked
@@ -16,6 +17,7 @@ MOST_KINDS = 6
 # No kind is narrower than this share of the deviation of all objects, nor than this share of its
 # own value. A few objects that happen to agree are then not a kind.
 LEAST_SPREAD, LEAST_RATIO = 0.1, 0.02
+_CELL = 1e-3  # of the least spread: values that are closer are one
 
 
 def classify_objects(
@@ -50,9 +52,13 @@ def classify_objects(
     if distinct < 2:
         return kinds
     scaled, floors = zip(*(_scaled(v) for v in values if v.min() < v.max()), strict=True)
-    seen = Observations(np.array(scaled, np.float32), np.ones(known.sum()), np.array(floors), 0)
-    rows, _ = score_counts(seen, n_kinds or MOST_KINDS)
-    labels = rows[max(rows) if n_kinds else min(rows, key=lambda count: rows[count].score)].labels
+    floor = np.array(floors)
+    units, cells = gather(
+        np.array(scaled), np.ones(known.sum()), _CELL * np.sqrt(floor), len(kinds)
+    )
+    rows, _ = score_counts(Observations(units, floor, 0, 0), n_kinds or MOST_KINDS)
+    chosen = max(rows) if n_kinds else min(rows, key=lambda count: rows[count].score)
+    labels = rows[chosen].labels[cells]
     means = np.bincount(labels, values[0]) / np.bincount(labels)
     kinds[known] = 1 + np.argsort(np.argsort(means, kind="stable"))[labels]
     return kinds
