@@ -24,7 +24,7 @@ from .mixture import Mixture
 from .nesting import with_edges
 from .sample import Sample, stack
 
-STRAY_LIGHT = 0.33  # of the distance to the nearest class: the least deviation of a class
+STRAY_LIGHT = 0.35  # of the distance to the nearest class: the least deviation of a class
 CAP = 7.0  # nats: less than four neighbours at the usual beta
 STEPS = 2  # of EM. The places start the classes close to where they end
 
@@ -55,13 +55,19 @@ class Auto(Method):
             windows = list(
                 thread_map(lambda part: final.transform(part.copy(), sample.spacing), raw)
             )
-        planes, first = stack(windows), found.moments(windows, parts)
+            # A class of objects starts at its own level, even if most of it fades as glare.
+            ground = labels[found.cells] == labels[np.square(seen.values).sum(0).argmin()]
+            values = np.where(ground, found.at_places(windows), final.scaled(found.at_places(raw)))
+        else:
+            values = found.at_places(windows)
+        planes, first = stack(windows), found.moments(values, parts)
         interior = stack([window.interior for window in found.windows], False)
-        stray = STRAY_LIGHT * isinstance(features, IntensityFeatures)
 
         def estimate(moments: np.ndarray) -> Mixture:
             # The places keep a small say, so that no class that was counted can die.
-            return _mixture(moments + first, classes, seen.floor, stray)
+            return _mixture(
+                moments + first, classes, seen.floor, isinstance(features, IntensityFeatures)
+            )
 
         spacing = _grid_spacing(sample.spacing, features.step)
         refinement = Refinement(
@@ -104,18 +110,17 @@ def _grid_spacing(spacing: Spacing, step: int) -> Spacing:
     return spacing if step == 1 else (max(spacing[0] / step, 1), spacing[1], spacing[2])
 
 
-def _mixture(moments: np.ndarray, classes: np.ndarray, floor: np.ndarray, stray: float) -> Mixture:
-    """The classes as they label: alike in spread, and each as wide as its stray light reaches.
+def _mixture(moments: np.ndarray, classes: np.ndarray, floor: np.ndarray, light: bool) -> Mixture:
+    """The classes as they label: as wide as their stray `light` reaches, or else alike in spread.
 
     Otherwise a quiet background would give up any faint halo to a class that is merely wide.
     """
-    fitted = Gaussians.from_moments(pooled(moments, counting.POOLING), floor)
-    means, covariances = fitted.means, fitted.covariances
-    if classes[-1]:
-        distances = np.square(means[:, None] - means).sum(2)
+    fitted = Gaussians.from_moments(moments if light else pooled(moments, counting.POOLING), floor)
+    if light and classes[-1]:
+        distances = np.square(fitted.means[:, None] - fitted.means).sum(2)
         distances[classes[:, None] == classes] = np.inf
-        variances, axes = np.linalg.eigh(covariances)
-        variances = np.maximum(variances, stray**2 * distances.min(1, keepdims=True))
+        variances, axes = np.linalg.eigh(fitted.covariances)
+        variances = np.maximum(variances, STRAY_LIGHT**2 * distances.min(1, keepdims=True))
         covariances = axes * variances[:, None] @ axes.mT
-    wider = Gaussians.from_parameters(means[..., None], covariances, fitted.counts)
-    return Mixture.of(wider, classes, cap=CAP, beta=1.0)
+        fitted = Gaussians.from_parameters(fitted.surfaces, covariances, fitted.counts)
+    return Mixture.of(fitted, classes, cap=CAP, beta=1.0)

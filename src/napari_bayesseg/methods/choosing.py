@@ -45,10 +45,14 @@ class Choice(NamedTuple):
     rows: dict[int, counting.Row]
     start: np.ndarray
 
-    def moments(self, windows: list[np.ndarray], parts: np.ndarray) -> np.ndarray:
-        """The moments (part, moment) of other planes at the places, with each cell in a part."""
+    def at_places(self, windows: list[np.ndarray]) -> np.ndarray:
+        """The values (plane, place) of other planes of the same windows."""
+        return _at(windows, self.indices)
+
+    def moments(self, values: np.ndarray, parts: np.ndarray) -> np.ndarray:
+        """The moments (part, moment) of values (feature, place), with each cell in a part."""
         members = np.equal.outer(range(parts.max() + 1), parts[self.cells])
-        return class_moments(_at(windows, self.indices), members * self.weights.astype("f4"))
+        return class_moments(values, members * self.weights.astype("f4"))
 
 
 def choose(sample: Sample, settings: Settings, most: int, progress: Progress) -> Choice:

@@ -23,7 +23,7 @@ from .sample import Sample
 # Real regions are smoother than draws from a Potts model with as many boundaries. In a plane,
 # labels are best with this much more than the beta that matches the boundaries. With more
 # neighbours the prior is stiffer by itself, and the addition shrinks.
-_SMOOTHER = 0.6
+_SMOOTHER = 0.8
 _FIRST_BETA, _MOST_BETA = 2.0, 3.0  # for four neighbours; past the second, corners are rounded off
 _ROWS, _SURE, _FINE = 48, 0.9, 0.2  # rows looked at; mean belief; share of neighbours that differ
 _MOST_STEPS = 20

@@ -15,7 +15,7 @@ from .choosing import Choice
 
 ACROSS = 1.5  # widths of an edge, from a place on one side to a place on the other
 SMOOTHED = 3.7  # deviations of the smoothing: the least width of an edge
-TOUCHING = 0.15  # of the dimmest class's border: more is no accident of crowding
+TOUCHING = 0.15  # of all borders: more between objects is no accident of crowding
 IN_LINE = 0.5  # a cosine: one class's rim then passes through the level of another
 
 
@@ -31,8 +31,8 @@ def with_edges(features: IntensityFeatures, found: Choice, labels: np.ndarray) -
     in_line = bool((np.triu(ways @ ways.T, 1) > IN_LINE).any())
     if len(means) > 2:
         width = max(features.width, SMOOTHED * features.sigma)
-        borders = _borders(found, means, round(ACROSS * width / 2))[1]
-        if borders[2:].sum() > TOUCHING * borders.sum():
+        borders = np.triu(_borders(found, means, round(ACROSS * width / 2)), 1)
+        if borders[1:].sum() > TOUCHING * borders.sum():
             return replace(features, width=0.0)
     return features.on_a_ground(means.mean(0) - means[0], in_line)
 

@@ -35,8 +35,10 @@ OUTLINE_WIDTHS, OUTLINE_SHARES = (3.7, 6.0), (0.42, 0.33)
 EDGE_WIDTHS = 3.0  # a slope that takes longer to join the two levels belongs to no edge
 LEAST_SLOPE = 1.3  # on gentler slopes a rim lies within the noise, and the pixels place it best
 KNEE, KNEE_NOISES = 0.38, 4.0  # the scale is linear up to this share of the contrast, or this level
-DIMMER = 0.5  # of the knee: with the glare gone, dimmer objects can be told from the ground
+# With the glare gone, dimmer objects can be told from the ground: a share of the knee, or a level.
+DIMMER, DIMMEST = 0.5, 3.0
 RISING = -0.3, 0.25  # only signal varies by a factor: where edges lead down, the scale is linear
+THICK = 2.0  # slices further apart resolve no edge, so a step to the next is as steep as this one
 INTERIOR = 0.32  # of the steepest slope nearby
 # Shares of the contrast by which a class varies at the least: always, and if objects have texture.
 LEAST_SPREAD, TEXTURED_SPREAD = 0.035, 0.09
@@ -74,7 +76,7 @@ class IntensityFeatures(FeatureSet):
     def on_a_ground(self, direction: np.ndarray, sharpens: bool) -> "IntensityFeatures":
         """These features for objects that lie on the ground, in this direction from it."""
         objects = tuple((direction / np.linalg.norm(direction)).tolist())
-        knee = max(DIMMER * self.knee, KNEE_NOISES)
+        knee = max(DIMMER * self.knee, DIMMEST)
         return replace(self, sharpens=sharpens, objects=objects, knee=knee)
 
     def size(self, n_planes: int) -> int:
@@ -103,6 +105,12 @@ class IntensityFeatures(FeatureSet):
         compress(planes, self.knee)
         return planes
 
+    def scaled(self, values: np.ndarray) -> np.ndarray:
+        """Values (plane, n) of the planes on the scale of the features, wherever they lie."""
+        values = values - np.array(self.origin, f32)[:, None]
+        compress(values, self.knee)
+        return values
+
     def places(self, planes: np.ndarray, spacing: Spacing) -> Places:
         """The features of a window of a sample. Crests count as interior, so thin things do."""
         smooth = smoothed(planes, self.sigma, spacing)
@@ -113,6 +121,8 @@ class IntensityFeatures(FeatureSet):
         if self.width and self.objects:
             self._fade(values, mix(smooth, np.array([self.objects])), spacing)
         compress(values, self.knee)
+        if spacing[0] > THICK:
+            slope = slopes(smooth, (THICK, *spacing[1:]))
         steepest = dilate(slope, max(3 * self.sigma, 0.7 * self.width) / np.array(spacing))
         interior = slope <= np.maximum(f32(INTERIOR) * steepest, 1.5 * quantile(slope, CALM))
         return Places(values, interior, steepest)
