@@ -67,6 +67,6 @@ def test_compress_shortens_vectors_and_keeps_their_direction(rng, length, n_chan
 def test_rescale(rng, darkest):
     values, (scales, offsets) = naive.planes(rng, 3, (99,)), rng.normal(size=(2, 3))
     seen = -np.log(np.maximum(values, darkest)) if darkest else values
-    expected = (seen * scales[:, None] + offsets[:, None]).clip(-2, 2)
-    costs.rescale(values, scales, offsets, darkest, 2)
+    expected = ((seen - offsets[:, None]) * scales[:, None]).clip(-2, 2)
+    costs.rescale(values, offsets, scales, darkest, 2)
     assert_allclose(values, expected, atol=1e-4)

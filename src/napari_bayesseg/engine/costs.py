@@ -59,14 +59,14 @@ def mix(planes: np.ndarray, matrix: np.ndarray) -> np.ndarray:
 
 
 def rescale(
-    planes: np.ndarray, scales: np.ndarray, offsets: np.ndarray, darkest: float, limit: float
+    planes: np.ndarray, offsets: np.ndarray, scales: np.ndarray, darkest: float, limit: float
 ) -> None:
-    """In place, ``value * scale + offset`` for each plane, held within `limit` either way.
+    """In place, ``(value - offset) * scale`` for each plane, held within `limit` either way.
 
     With a `darkest` above 0, the value is first replaced by -ln of it, or of that if it is less.
     """
     rows = planes.reshape(len(planes), -1)
-    _rescale(rows, scales.astype(f32), offsets.astype(f32), f32(darkest), f32(limit))
+    _rescale(rows, offsets.astype(f32), scales.astype(f32), f32(darkest), f32(limit))
 
 
 def compress(planes: np.ndarray, knee: float) -> None:
@@ -110,7 +110,7 @@ def _combine(
 
 @kernel
 def _rescale(
-    rows: np.ndarray, scales: np.ndarray, offsets: np.ndarray, darkest: f32, limit: f32
+    rows: np.ndarray, offsets: np.ndarray, scales: np.ndarray, darkest: f32, limit: f32
 ) -> None:
     for c in range(len(rows)):
         row, scale, offset = rows[c], scales[c], offsets[c]
@@ -118,7 +118,7 @@ def _rescale(
             for x in range(len(row)):
                 row[x] = f32(0) * row[x] - _log(darkest if row[x] < darkest else row[x])
         for x in range(len(row)):
-            value = row[x] * scale + offset
+            value = (row[x] - offset) * scale
             row[x] = limit if value > limit else -limit if value < -limit else value
 
 

@@ -147,6 +147,8 @@ def _highest(planes: np.ndarray, ry: int, rx: int, sign: np.float32, out: np.nda
 
 @inline
 def _mirror(index: int, length: int) -> int:
+    if 0 <= index < length:
+        return index
     index %= 2 * length
     return min(index, 2 * length - 1 - index)
 
@@ -162,24 +164,28 @@ def _convolve(
     out: np.ndarray,
 ) -> None:
     depth, height, width = volume.shape
-    reach = len(along_x) // 2
+    rows, reach = len(along_y) // 2, len(along_x) // 2
     middle = line[reach:]
     for z in range(depth):
         for y in range(start, stop):
-            target = out[z, y]
+            tap, row = along_y[rows], volume[z, y]
             for x in range(width):
-                middle[x] = target[x] = 0
-            for k in range(len(along_y)):
-                tap, row = along_y[k], volume[z, _mirror(y + k - len(along_y) // 2, height)]
+                middle[x] = tap * row[x]
+            for k in range(1, rows + 1):
+                tap = along_y[rows + k]
+                one, other = volume[z, _mirror(y - k, height)], volume[z, _mirror(y + k, height)]
                 for x in range(width):
-                    middle[x] += tap * row[x]
+                    middle[x] += tap * (one[x] + other[x])
             for k in range(reach):
                 line[k] = middle[_mirror(k - reach, width)]
                 middle[width + k] = middle[_mirror(width + k, width)]
-            for k in range(len(along_x)):
-                tap, row = along_x[k], line[k:]
+            tap, target = along_x[reach], out[z, y]
+            for x in range(width):
+                target[x] = tap * middle[x]
+            for k in range(1, reach + 1):
+                tap, one, other = along_x[reach + k], line[reach - k :], line[reach + k :]
                 for x in range(width):
-                    target[x] += tap * row[x]
+                    target[x] += tap * (one[x] + other[x])
 
 
 @inline

@@ -15,8 +15,9 @@ from .threads import scratch
 
 f32, u64 = np.float32, np.uint64
 Starts = tuple[Any, ...]
-_PLANE_PART, _VOLUME_PART = (1, 256, 448), (16, 16, 256)  # whose messages stay in cache
-_UNROLLED = 4  # classes, up to which each count has a kernel of its own
+# Parts whose messages stay in cache. That of a plane has these rows, shared among the classes.
+_ROWS, _COLUMNS, _VOLUME_PART = 512, 448, (16, 16, 128)
+_UNROLLED = 8  # classes, up to which each count has a kernel of its own
 
 # A line holds one message for each class and each pixel of a row. The first two lines are all 1,
 # for a neighbour that is missing or has not spoken yet, and a bin for messages to such a one.
@@ -97,7 +98,8 @@ def propagate(
     # The most that all of a pixel's neighbours can add to a cost, and a little for rounding.
     sway = f32(2 * beta * couplings(spacing, shape[0]).sum() + 0.01)
     may_settle = count == 2 and not marginals and sway < DEEPEST
-    for part in divide(box, _PLANE_PART if shape[0] == 1 else _VOLUME_PART):
+    rows = max(_ROWS >> (count - 1).bit_length(), 8 * reach[1])
+    for part in divide(box, (1, rows, _COLUMNS) if shape[0] == 1 else _VOLUME_PART):
         z, y, x = within(part, box)
         if may_settle:
             corner, settled = tuple(side.start for side in part), np.empty(extent(part), np.uint8)

@@ -204,11 +204,11 @@ def _scaled(
             np.divide(
                 values, white, out=out, dtype=np.result_type(values, f32), casting="same_kind"
             )
-            rescale(out, 1 / (scales * math.log(10)), -offsets / scales, DARKEST, _FARTHEST)
+            rescale(out, offsets * math.log(10), 1 / (scales * math.log(10)), DARKEST, _FARTHEST)
         elif np.result_type(values, f32) == f32 and 1e-20 < scales.min() <= scales.max() < 1e20:
-            np.subtract(values, offsets.astype(f32)[column], out=out, dtype=f32)
-            rescale(out, 1 / scales, 0 * scales, 0, _FARTHEST)
+            np.copyto(out, values)
+            rescale(out, offsets, 1 / scales, 0, _FARTHEST)
         else:  # float32 would lose values that lie far from zero
             np.divide(values - offsets[column], scales[column], out=out, casting="same_kind")
-            rescale(out, np.ones(len(out)), 0 * scales, 0, _FARTHEST)
+            rescale(out, 0 * scales, np.ones(len(out)), 0, _FARTHEST)
     return out
