@@ -22,13 +22,13 @@ def blur(volume: np.ndarray, sigmas: Iterable[float], fill: bool = False) -> np.
     filters, it takes one volume (z, y, x) or several (channel, z, y, x).
     """
     sigmas = tuple(sigmas)
-    out = _gaussian(volume, sigmas)
-    if not _has_nan(out.reshape(-1)):
-        return out
+    volume = np.ascontiguousarray(volume)
+    if not _has_nan(volume.reshape(-1)):
+        return _gaussian(volume, sigmas)
     excluded = np.isnan(volume)
     weight = _gaussian((~excluded).astype(np.float32), sigmas)
-    weight[weight == 0 if fill else excluded] = np.nan
-    return _gaussian(np.where(excluded, np.float32(0), volume), sigmas) / weight
+    np.copyto(weight, np.nan, where=weight == 0 if fill else excluded)
+    return np.divide(_gaussian(np.where(excluded, np.float32(0), volume), sigmas), weight, weight)
 
 
 def erode(volume: np.ndarray, reaches: Iterable[float]) -> np.ndarray:

@@ -9,7 +9,7 @@ Shape = tuple[int, ...]
 Box = tuple[slice, ...]
 """Bounds along z, y and x, each with a start and a stop."""
 
-_PLANE_TILE, _VOLUME_TILE = (1, 256, 448), (32, 64, 256)
+_PLANE_TILE, _VOLUME_TILE = (1, 256, 896), (32, 64, 256)
 _PLANE_CHUNK, _VOLUME_CHUNK = (1, 1024, 896), (128, 256, 256)  # about a tenth of a second's work
 _WIDE_MARGIN = 32  # pixels: past this, larger tiles save more overlap than they lose in the cache
 

@@ -31,8 +31,9 @@ def whitening(windows: list[np.ndarray], floor: np.ndarray) -> np.ndarray:
     values, others = np.hstack(firsts, dtype=float), np.hstack(seconds)
     known = ~np.isnan(others[-1])
     values, steps = values[:, known], (others - values)[:, known]
-    squares = np.sort(steps**2)[:, : int(_KEPT * steps.shape[1])]
-    noise = squares.sum(1) / (2 * _KEPT_VARIANCE * max(squares.shape[1], 1))
+    squares = np.sort(np.square(steps, dtype=np.float32, order="C"))
+    squares = squares[:, : int(_KEPT * steps.shape[1])]
+    noise = squares.sum(1, float) / (2 * _KEPT_VARIANCE * max(squares.shape[1], 1))
     deviations = np.maximum(noise, np.maximum(floor, _LEAST_NOISE)) ** 0.5
     steps_between, steps = steps, (steps / deviations[:, None]).clip(-3, 3)
     steps /= np.linalg.norm(steps, axis=1, keepdims=True) + 1e-30

@@ -54,13 +54,14 @@ def _pads(lines: list[np.ndarray], fill: tuple, depth: int, width: int) -> bool:
     outer, inner, steps = [], [], []
     for part in lines:
         with np.errstate(all="ignore"):
-            distance = np.nan_to_num(np.abs(part - value.astype(float)).max(0))
-        steps.append(np.abs(np.diff(distance))[(distance[:, 1:] > 0) & (distance[:, :-1] > 0)])
-        for way in (distance, distance[:, ::-1]):
-            at = [way[:, i : i - _RUN - _INNER - 1] for i in range(_RUN + _INNER + 1)]
-            entry = ~np.any(at[:_RUN], axis=0) & (at[_RUN] > 0)
-            outer.append(at[_RUN + depth][entry])
-            inner.append(at[-1][entry])
+            distance = np.nan_to_num(np.abs(part - value.astype(float)).max(0), False)
+            data = distance > 0
+            steps.append(np.abs(np.diff(distance))[data[:, 1:] & data[:, :-1]])
+        for way, known in ((distance, data), (distance[:, ::-1], data[:, ::-1].copy())):
+            at = [known[:, i : i - _RUN - _INNER - 1] for i in range(_RUN + 1)]
+            line, start = np.nonzero(~np.any(at[:_RUN], axis=0) & at[_RUN])
+            outer.append(way[line, start + _RUN + depth])
+            inner.append(way[line, start + _RUN + _INNER])
     edge, inside, step = map(np.concatenate, (outer, inner, steps))
     if not len(edge) or 2 * n_data < _LEAST_CHORD * width * len(edge):
         return False
