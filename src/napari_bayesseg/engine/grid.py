@@ -9,14 +9,17 @@ Shape = tuple[int, ...]
 Box = tuple[slice, ...]
 """Bounds along z, y and x, each with a start and a stop."""
 
-_PLANE_TILE, _VOLUME_TILE = (1, 256, 896), (32, 64, 256)
+_PLANE_TILE, _VOLUME_TILE = (1, 256, 448), (32, 64, 256)
 _PLANE_CHUNK, _VOLUME_CHUNK = (1, 1024, 896), (128, 256, 256)  # about a tenth of a second's work
+_MANY_TILES = 24  # enough for every thread, even if each is twice as tall and so overlaps less
 _WIDE_MARGIN = 32  # pixels: past this, larger tiles save more overlap than they lose in the cache
 
 
 def tile_shape(shape: Shape, margin: Shape = (0, 0, 0)) -> Shape:
     """The tile for a frame of this shape, if each is read with this margin."""
     tile = _PLANE_TILE if shape[0] == 1 else _VOLUME_TILE
+    if shape[0] == 1 and shape[1] * shape[2] > _MANY_TILES * math.prod(tile):
+        tile = 1, 2 * tile[1], tile[2]
     sides = zip(tile, margin, chunk_shape(shape), strict=True)
     return tuple(min(n * (1 + (m > min(_WIDE_MARGIN, n / 3))), most) for n, m, most in sides)
 
