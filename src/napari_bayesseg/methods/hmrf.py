@@ -28,7 +28,7 @@ _FIRST_BETA, _MOST_BETA = 2.0, 3.0  # for four neighbours; past the second, corn
 _ROWS, _SURE, _FINE = 48, 0.9, 0.2  # rows looked at; mean belief; share of neighbours that differ
 _MOST_STEPS = 20
 _SETTLED = 0.04  # deviations that any class may move in the last step
-LEAST_SWEEPS = 3
+LEAST_SWEEPS = 2  # down the image and up it
 # Sweeps stop when one more changes fewer labels than this share of the boundary. More may change
 # in a volume, whose sweeps cost far more.
 STILL = 0.035
