@@ -44,7 +44,13 @@ def machine() -> str:
     """The hardware and the versions that a timing depends on."""
     name = platform.processor() or platform.machine()
     with suppress(OSError, TypeError):
-        name = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[1]
+        described = Path("/proc/cpuinfo").read_text()
+        name, family, model = (
+            re.search(rf"{key}\s*: (.*)", described)[1]
+            for key in ("model name", "cpu family", "model")
+        )
+        vectors = "AVX-512" if "avx512f" in described else "no AVX-512"
+        name += f" (family {family}, model {model}, {vectors})"
     return (
         f"{os.cpu_count()} cores of {name}; {platform.system()}, Python "
         f"{platform.python_version()}, numba {version('numba')}, NumPy {version('numpy')}."

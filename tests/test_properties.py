@@ -10,7 +10,7 @@ import dask.array as da
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scenes import patches, steps, wrong
+from scenes import class_error, patches, steps, wrong
 
 import napari_bayesseg as bs
 from napari_bayesseg.settings import MAX_CHANNELS, MAX_CLASSES
@@ -262,8 +262,9 @@ def test_what_cannot_be_used_is_refused_before_any_labelling(image, keywords, me
 @pytest.mark.parametrize("method", ["hmrf", "auto"])
 def test_the_most_classes_are_allowed(rng, method):
     truth = 1 + np.arange(16 * MAX_CLASSES)[None].repeat(32, 0) // 16
-    result = bs.segment(steps(rng, truth, 0.05), method=method, n_classes=MAX_CLASSES)
-    assert wrong(result.labels, truth) < 0.01
+    image = [steps(rng, levels, 0.05) for levels in divmod(truth - 1, 6)]
+    result = bs.segment(np.array(image), axes="CYX", method=method, n_classes=MAX_CLASSES)
+    assert class_error(result.labels, truth) < 0.01
 
 
 def test_the_most_channels_are_allowed(rng):

@@ -16,8 +16,8 @@ from ..preprocessing.intensity import IntensityFeatures
 from ..progress import Progress
 from ..settings import Settings
 from . import counting
-from .base import Fit, Method
-from .choosing import choose
+from .base import Features, Fit, Method
+from .choosing import Choice, choose
 from .descent import block_sizes
 from .hmrf import Refinement
 from .mixture import Mixture
@@ -48,26 +48,14 @@ class Auto(Method):
         parts = counting.class_gaussians(seen, labels, found.start)
         classes = labels[np.unique(parts, return_index=True)[1]].astype(int)
 
-        features, windows = found.features, [window.smooth for window in found.windows]
-        if isinstance(features, IntensityFeatures):
-            final = features = with_edges(features, found, labels)
-            raw = [window.planes for window in sample.windows]
-            windows = list(
-                thread_map(lambda part: final.transform(part.copy(), sample.spacing), raw)
-            )
-            # A class of objects starts at its own level, even if most of it fades as glare.
-            ground = labels[found.cells] == labels[np.square(seen.values).sum(0).argmin()]
-            values = np.where(ground, found.at_places(windows), final.scaled(found.at_places(raw)))
-        else:
-            values = found.at_places(windows)
+        features, windows, values = _for_labels(found, labels, sample)
         planes, first = stack(windows), found.moments(values, parts)
         interior = stack([window.interior for window in found.windows], False)
+        light = isinstance(features, IntensityFeatures)
 
         def estimate(moments: np.ndarray) -> Mixture:
             # The places keep a small say, so that no class that was counted can die.
-            return _mixture(
-                moments + first, classes, seen.floor, isinstance(features, IntensityFeatures)
-            )
+            return _mixture(moments + first, classes, seen.floor, light)
 
         spacing = _grid_spacing(sample.spacing, features.step)
         refinement = Refinement(
@@ -104,6 +92,21 @@ class Auto(Method):
     def scales(self, settings: Settings) -> list[int]:
         """From the coarsest block down to single pixels."""
         return block_sizes(settings.block_size)
+
+
+def _for_labels(
+    found: Choice, labels: np.ndarray, sample: Sample
+) -> tuple[Features, list[np.ndarray], np.ndarray]:
+    """The features that label pixels, those of each window, and those that the classes start at."""
+    if not isinstance(found.features, IntensityFeatures):
+        windows = [window.smooth for window in found.windows]
+        return found.features, windows, found.at_places(windows)
+    features, raw = with_edges(found.features, found, labels), [w.planes for w in sample.windows]
+    windows = list(thread_map(lambda part: features.transform(part.copy(), sample.spacing), raw))
+    # A class of objects starts at its own level, even if most of it fades as glare.
+    ground = labels[found.cells] == labels[np.square(found.seen.values).sum(0).argmin()]
+    own = features.scaled(found.at_places(raw))
+    return features, windows, np.where(ground, found.at_places(windows), own)
 
 
 def _grid_spacing(spacing: Spacing, step: int) -> Spacing:

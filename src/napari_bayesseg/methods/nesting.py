@@ -16,6 +16,7 @@ from .choosing import Choice
 ACROSS = 1.5  # widths of an edge, from a place on one side to a place on the other
 SMOOTHED = 3.7  # deviations of the smoothing: the least width of an edge
 TOUCHING = 0.15  # of all borders: more between objects is no accident of crowding
+ADRIFT = 0.3  # of the way to the next class: if none is nearer the origin, there is no ground
 IN_LINE = 0.5  # a cosine: one class's rim then passes through the level of another
 
 
@@ -27,12 +28,13 @@ def with_edges(features: IntensityFeatures, found: Choice, labels: np.ndarray) -
         return replace(features, width=0.0)
     means = means[np.argsort(np.square(means).sum(1))]  # the ground, and then the dimmest class
     ways = means[1:] - means[0]
+    adrift = np.linalg.norm(means[0]) > ADRIFT * np.linalg.norm(ways[0])
     ways /= np.linalg.norm(ways, axis=1, keepdims=True) + 1e-30
     in_line = bool((np.triu(ways @ ways.T, 1) > IN_LINE).any())
     if len(means) > 2:
         width = max(features.width, SMOOTHED * features.sigma)
         borders = np.triu(_borders(found, means, round(ACROSS * width / 2)), 1)
-        if borders[1:].sum() > TOUCHING * borders.sum():
+        if adrift or borders[1:].sum() > TOUCHING * borders.sum():
             return replace(features, width=0.0)
     return features.on_a_ground(means.mean(0) - means[0], in_line)
 

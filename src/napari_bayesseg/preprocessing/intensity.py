@@ -38,7 +38,7 @@ KNEE, KNEE_NOISES = 0.38, 4.0  # the scale is linear up to this share of the con
 # With the glare gone, dimmer objects can be told from the ground: a share of the knee, or a level.
 DIMMER, DIMMEST = 0.5, 3.0
 RISING = -0.3, 0.25  # only signal varies by a factor: where edges lead down, the scale is linear
-THICK = 2.0  # slices further apart resolve no edge, so a step to the next is as steep as this one
+THICK = 2.0  # slices further apart resolve no edge: a step between them is as steep as at this gap
 INTERIOR = 0.32  # of the steepest slope nearby
 # Shares of the contrast by which a class varies at the least: always, and if objects have texture.
 LEAST_SPREAD, TEXTURED_SPREAD = 0.035, 0.09
@@ -115,14 +115,12 @@ class IntensityFeatures(FeatureSet):
         """The features of a window of a sample. Crests count as interior, so thin things do."""
         smooth = smoothed(planes, self.sigma, spacing)
         smooth -= np.array(self.origin, f32)[:, None, None, None]
-        slope, values = slopes(smooth, spacing), smooth.copy()
+        slope, values = slopes(smooth, (min(spacing[0], THICK), *spacing[1:])), smooth.copy()
         if self.width and self.sharpens:
             self._sharpen(values, smooth, slope, spacing)
         if self.width and self.objects:
             self._fade(values, mix(smooth, np.array([self.objects])), spacing)
         compress(values, self.knee)
-        if spacing[0] > THICK:
-            slope = slopes(smooth, (THICK, *spacing[1:]))
         steepest = dilate(slope, max(3 * self.sigma, 0.7 * self.width) / np.array(spacing))
         interior = slope <= np.maximum(f32(INTERIOR) * steepest, 1.5 * quantile(slope, CALM))
         return Places(values, interior, steepest)
