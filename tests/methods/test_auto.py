@@ -209,3 +209,13 @@ def test_the_choice_of_features_can_be_overruled(rng, scene, found, other):
     chosen, given = bs.segment(image), bs.segment(image, features=found)
     assert chosen.features == found and bs.fit(image, features=other).features == other
     assert_array_equal(given.labels, chosen.labels)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_dim_cells_of_a_monolayer_are_not_its_background(seed):
+    rng = np.random.default_rng(seed)
+    seeds = rng.integers(0, 400, (110, 2))
+    gaps = np.linalg.norm(np.indices((400, 400)).T[:, :, None] - seeds, axis=-1)
+    mottle = np.exp(2.5 * ndimage.gaussian_filter(rng.normal(size=(400, 400)), 3))
+    light = rng.choice((120, 120, 320), 110)[gaps.argmin(-1)] * mottle * (gaps.min(-1) < 26)
+    assert dice(bs.segment(photograph(rng, 100 + light)).foreground, light > 0) > 0.95

@@ -9,16 +9,16 @@ from ..engine.filters import blur
 from ..engine.sample import thin
 
 Role = Literal["background", "object", "other"]
-# Votes for the ground, beside a class's share of all boundaries: for its share of the area and for
-# being what an empty field looks like, and against the share of its outline that bulges.
-AREA, EMPTY, BULGE = 0.4, 0.15, 1.0
+# Votes for the ground, beside a class's share of all boundaries: for its share of the area, for
+# varying little and for having an empty field's level, and against its outline's bulging.
+AREA, QUIET, EMPTY, BULGE = 0.15, 0.45, 0.15, 1.0
 BEND = 1.2  # over which an outline's bend is seen, in the grid of every second pixel
 _SLICES, _POINTS = 4, 4096  # that are looked at: of a volume's sample, and on an outline
 _OPPOSITE = -0.3  # a cosine: a class further round than this lies on the other side of the ground
 
 
 def assign_roles(
-    labels: np.ndarray, levels: np.ndarray, order: np.ndarray, side: int
+    labels: np.ndarray, levels: np.ndarray, spreads: np.ndarray, order: np.ndarray, side: int
 ) -> list[Role]:
     """The background is what surrounds the objects, and they lie on one side of it.
 
@@ -28,6 +28,7 @@ def assign_roles(
     ----------
     labels : a sample's classes
     levels : (class, plane), their means
+    spreads : (class,), their deviations in brightness: objects vary, and the ground has only noise
     order : (class,), rising from what an empty field looks like: dark, white or smooth
     side : 1 or -1 if objects must lie above or below the background in `order`, and otherwise 0
     """
@@ -39,7 +40,7 @@ def assign_roles(
     rim = np.flatnonzero(boundary(labels))
     areas, bulges = np.transpose([_shape(labels, rim, k) for k in range(count)])
     votes = borders.sum(1) / max(borders.sum(), 1) + AREA * areas / max(areas.sum(), 1)
-    votes += EMPTY * (order == order.min()) - BULGE * bulges
+    votes += QUIET * spreads.min() / spreads + EMPTY * (order == order.min()) - BULGE * bulges
     if side:
         votes[np.argmax(side * order)] = -1
     ground = int(np.argmax(votes))

@@ -105,8 +105,8 @@ def populations(
 
     side = {"auto": 0, "bright": 1, "dark": -1}[settings.polarity]
     if energy is not None and not side:
-        roles = assign_roles(classes, levels, energy, 1)
+        roles = assign_roles(classes, levels, spread, energy, 1)
     else:
         sign = -1 if preprocessor.lit else 1
-        roles = assign_roles(classes, levels, sign * brightness, sign * side)
+        roles = assign_roles(classes, levels, spread, sign * brightness, sign * side)
     return tuple(map(Population, labels.tolist(), roles, map(tuple, levels.tolist())))
