@@ -7,9 +7,7 @@ python benchmarks/features.py images --only 40 --profile
 
 import cProfile
 import pstats
-import statistics
 import tempfile
-import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import count
@@ -21,16 +19,14 @@ import pages
 import pandas as pd
 import processes
 import tifffile
+import timing
 import workloads
 from baseline import blur_multiotsu
 from pages import figure
 from skimage import measure
-from workloads import Scene, wrong
+from workloads import wrong
 
 import napari_bayesseg as bs
-
-# Jobs take turns until each has run this often, or they have used this many seconds together.
-MOST_RUNS, PATIENCE = 15, 0.6
 
 
 class Bench:
@@ -46,13 +42,10 @@ class Bench:
         return np.random.default_rng(self.seed)
 
     def seconds(self, *jobs: Callable) -> list[float]:
-        """The median time of each job. They take turns, so that a busy spell slows all alike."""
-        rounds: list[list[float]] = []
-        while len(rounds) < MOST_RUNS and np.sum(rounds) < PATIENCE:
-            rounds.append([_timed(job) for job in jobs])
+        found = timing.seconds(*jobs)
         if self.profile:
             _print_profile(jobs[0])
-        return [statistics.median(times) for times in zip(*rounds, strict=True)]
+        return found
 
     def images(self) -> Iterator[dict]:
         for name in filter(self.wants, workloads.SCENES):
@@ -60,8 +53,8 @@ class Bench:
             model = bs.fit(scene.image, axes=scene.axes, mask=scene.mask, **scene.settings)
             pixels = np.asarray(scene.image)
             jobs = (
-                partial(_labels, bs.segment, scene, **scene.settings),
-                partial(_labels, model.segment, scene),
+                partial(timing.labels, bs.segment, scene, **scene.settings),
+                partial(timing.labels, model.segment, scene),
                 partial(blur_multiotsu, pixels, scene.axes, scene.n_classes),
             )
             ours, theirs = (wrong(job(), scene.truth) for job in jobs[1:])
@@ -182,16 +175,6 @@ class Bench:
 
 
 TABLES = ("images", "outputs", "jobs", "scaling", "memory", "shell", "start")
-
-
-def _timed(job: Callable) -> float:
-    start = time.perf_counter()
-    job()
-    return time.perf_counter() - start
-
-
-def _labels(segment: Callable, scene: Scene, **settings) -> np.ndarray:
-    return np.asarray(segment(scene.image, axes=scene.axes, mask=scene.mask, **settings).labels)
 
 
 def _afresh(result, attribute: str) -> None:
