@@ -34,6 +34,7 @@ def rows(folders: list[Path]) -> Iterator[dict]:
             partial(labels, bs.segment, scene),
             partial(labels, result.model.segment, scene),
             partial(blur_multiotsu, scene.image, scene.axes, BASELINE_CLASSES),
+            patience=3,
         )
         yield {
             "Image": folder.name,

@@ -11,10 +11,10 @@ from workloads import Scene
 MOST_RUNS, PATIENCE = 15, 0.6
 
 
-def seconds(*jobs: Callable) -> list[float]:
+def seconds(*jobs: Callable, patience: float = PATIENCE) -> list[float]:
     """The median time of each job. They take turns, so that a busy spell slows all alike."""
     rounds: list[list[float]] = []
-    while len(rounds) < MOST_RUNS and np.sum(rounds) < PATIENCE:
+    while len(rounds) < MOST_RUNS and np.sum(rounds) < patience:
         rounds.append([_timed(job) for job in jobs])
     return [statistics.median(times) for times in zip(*rounds, strict=True)]
 
