@@ -231,7 +231,7 @@ class Segmentation(Generic[M]):
                 model, replace(run.source, overlays=overlays), Progress(), run.corrections
             )
         labels = self.labels if new == old else _looked_up(table, self.labels)
-        kept = self._cached("checks", "shading")
+        kept = self._cached("checks", "shading") if new == old else self._cached("shading")
         if "scales" in self._cache:
             kept["scales"] = {size: _looked_up(table, old) for size, old in self.scales.items()}
         edited = Segmentation(model, labels, run, kept)

@@ -27,7 +27,7 @@ def cases(cause):
         "blank": np.full(FIELD, 260, np.uint16),
         "moved": well(1, 30, 1000),
         "between": well(1, 30, 95, 85, 230),
-        "inverted": well(1, 230, 30),
+        "groundless": well(1, 230, 30),
     }
     return bs.fit(well(0, 30, 230)), well(1, 30, 230), odd[cause]
 
@@ -38,3 +38,18 @@ def test_each_cause_is_doubted_and_named(cause):
     usual, result = model.segment(retake), model.segment(odd)
     assert not usual.doubtful and usual.notes == []
     assert result.doubtful and CAUSES[cause] in " ".join(result.notes)
+
+
+def test_a_specimen_that_fills_the_field_at_the_objects_level_is_doubted():
+    rng = np.random.default_rng(0)
+    grains = levels(spots(rng, FIELD, 24, 8, 2), 230, 150, 310)
+    result = bs.fit(well(0, 30, 230)).segment(photograph(rng, grains))
+    assert result.doubtful and CAUSES["groundless"] in " ".join(result.notes)
+
+
+def test_no_valley_is_needed_between_classes_that_are_merged():
+    image = bs.samples.immunohistochemistry().image
+    result = bs.segment(image, n_classes=8, features="intensity", colour="density", shading=False)
+    colours = result.classes.set_index("label")
+    brown = colours.index[colours["mean_red"] > colours["mean_blue"] + 10].tolist()
+    assert result.with_model(result.model.merge(brown, "DAB")).misfit < result.misfit / 2

@@ -5,10 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..classifier import Classifier
 from ..engine.costs import class_costs, pixel_costs
 from ..engine.sample import thin
 from ..inputs.source import Source
 from ..methods.mixture import Mixture, with_terms
+from ..preprocessing.flat_field import FlatField
 from .correction import rises
 from .prediction import Predictor
 from .sampling import spread_boxes
@@ -20,13 +22,14 @@ _BETWEEN = 0.3  # places half way between two classes, for each that is not of t
 _MOVED = 1.8  # deviations by which a class has moved
 _STRAYS = 0.1  # of the places suit no class
 _VALLEY = 0.22  # of the way from the middle between two classes to either
+_FLOODED = 1.5  # of the limit, if the commonest level is an object's and edges lead both ways
 _RARE = 0.01  # of the places: a smaller class counts for less, since a few specks can fill it
 CAUSES = {
     "blank": "the image has one value throughout",
     "between": "many pixels lie half way between two classes",
     "moved": "a class is brighter, darker or of another colour than in the fit",
     "strays": "many pixels suit no class",
-    "inverted": "the fit had bright objects on a ground, and here the edges lead down",
+    "groundless": "the fit had bright objects on a ground, and this image shows no such ground",
 }
 
 
@@ -64,24 +67,31 @@ def check(predictor: Predictor) -> Check:
         values.append(
             smooth.reshape(len(smooth), -1)[:, index[thin(len(index), _PLACES // len(patches))]]
         )
-    excess = signs(np.hstack(values), model.mixture, model.method.corrects)
+    excess = signs(np.hstack(values), model.mixture, model.lookup, model.method.corrects)
     excess = np.maximum(excess - (model.usual_signs or 0), 0)
     found = dict(zip(("strays", "moved", "between"), excess.tolist(), strict=True))
     found["blank"] = 0 if varies or left_out == size else np.inf
     if model.ground and correction.field and not rises(correction.field, model.preprocessor):
-        falls = model.preprocessor.brighter @ correction.field.lean < 0
-        found["inverted"] = 2 * falls * float(np.linalg.norm(correction.field.lean))
+        found["groundless"] = _groundless(model, correction.field)
     cause = max(found, key=found.__getitem__)
     gain = None if correction.response is None else float(correction.response[0].mean())
     misfit = 1 - (1 - DOUBTFUL) ** min(float(found[cause]), 100) ** 2
     return Check(misfit, cause, left_out / size, correction.fill is not None, gain)
 
 
-def signs(values: np.ndarray, mixture: Mixture, smooth: bool) -> np.ndarray:
+def _groundless(model: Classifier, field: FlatField) -> float:
+    """How surely edges lead down from the commonest level, plus whether that is an object's."""
+    up = np.sign(model.preprocessor.brighter @ field.lean) * np.linalg.norm(field.lean)
+    commonest = model.populations[np.square(model.levels - field.level).sum(1).argmin()]
+    return max(_FLOODED * (commonest.role == "object") - 2 * float(up), 0)
+
+
+def signs(values: np.ndarray, mixture: Mixture, labels: np.ndarray, smooth: bool) -> np.ndarray:
     """How far strays, moved classes and places between classes have gone towards their limits.
 
-    Only `smooth` values can show a valley. Strokes show part of each class, and may cut where
-    there is no valley, so a taught model is judged by what a frame shows beyond its own frames.
+    Only `smooth` values can show a valley, and none is needed between classes of the same `labels`.
+    Strokes show part of each class, and may cut where there is no valley, so a taught model is
+    judged by what a frame shows beyond its own frames.
     """
     if not (total := values.shape[1]):
         return np.zeros(3)
@@ -96,7 +106,8 @@ def signs(values: np.ndarray, mixture: Mixture, smooth: bool) -> np.ndarray:
     halfway = 0.0
     if smooth and mixture.n_classes > 1:
         gaps = class_costs(costs, mixture.classes, np.inf)
-        between = ((gaps < _VALLEY * mixture.gaps[:, best]) & (gaps > 0)).any(0)
+        rivals = labels[: len(gaps), None] != labels[gaps.argmin(0)]
+        between = ((gaps < _VALLEY * mixture.gaps[:, best]) & rivals).any(0)
         others = total - np.bincount(mixture.classes, counts).max()
         halfway = between.sum() / max(others, _RARE * total)
     return np.array([far.mean() / _STRAYS, moved / _MOVED, halfway / _BETWEEN])

@@ -80,7 +80,8 @@ class Lesson:
                 [p.others for p, job in zip(parts, jobs, strict=True) if job[0] == index]
             )
             seen = features.matrix[:, :-1] @ others + features.matrix[:, -1:]
-            usual = np.maximum(usual, quality.signs(seen.astype(np.float32), mixture, smooth=True))
+            signs = quality.signs(seen.astype(np.float32), mixture, classifier.lookup, smooth=True)
+            usual = np.maximum(usual, signs)
         classifier = replace(
             classifier, exposure=as_matrix(self.reference), usual_signs=tuple(usual.tolist())
         )
