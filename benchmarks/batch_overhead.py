@@ -8,11 +8,11 @@ writes its thumbnail, as the batch does.
 
 import argparse
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 import tifffile
+import timing
 
 import napari_bayesseg as bs
 from napari_bayesseg import samples
@@ -54,9 +54,7 @@ def as_a_batch(paths, out, model, objects):
 
 def seconds(job, paths, model, objects):
     with tempfile.TemporaryDirectory() as out:
-        start = time.perf_counter()
-        job(paths, Path(out), model, objects)
-        return time.perf_counter() - start
+        return timing.once(lambda: job(paths, Path(out), model, objects))
 
 
 def main():

@@ -15,7 +15,7 @@ def seconds(*jobs: Callable, patience: float = PATIENCE) -> list[float]:
     """The median time of each job. They take turns, so that a busy spell slows all alike."""
     rounds: list[list[float]] = []
     while len(rounds) < MOST_RUNS and np.sum(rounds) < patience:
-        rounds.append([_timed(job) for job in jobs])
+        rounds.append([once(job) for job in jobs])
     return [statistics.median(times) for times in zip(*rounds, strict=True)]
 
 
@@ -23,7 +23,8 @@ def labels(segment: Callable, scene: Scene, **settings) -> np.ndarray:
     return np.asarray(segment(scene.image, axes=scene.axes, mask=scene.mask, **settings).labels)
 
 
-def _timed(job: Callable) -> float:
+def once(job: Callable) -> float:
+    """The seconds that one call takes."""
     start = time.perf_counter()
     job()
     return time.perf_counter() - start

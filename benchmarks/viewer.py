@@ -16,6 +16,7 @@ from functools import partial
 
 import numpy as np
 import psutil
+import timing
 from qtpy.QtCore import QEventLoop, QTimer
 
 REPEATS = 5
@@ -60,12 +61,6 @@ def preview(widget, action):
     outcome = timed(action, lambda: updates)
     widget.preview.updated.disconnect(link)
     return outcome
-
-
-def plain(action):
-    start = time.perf_counter()
-    action()
-    return time.perf_counter() - start
 
 
 def report(name, outcomes, python=None):
@@ -125,7 +120,7 @@ def time_runs(viewer, widget):
         python()
         report(f"{name}, adding the layers", [run(widget)])
         again = [run(widget) for _ in range(REPEATS)]
-        report(f"{name}, again", again, [plain(python) for _ in range(REPEATS)])
+        report(f"{name}, again", again, [timing.once(python) for _ in range(REPEATS)])
 
 
 def time_preview(viewer, widget, pixels):
@@ -190,7 +185,7 @@ def time_objects(viewer, widget, pixels):
     run(objects)
     again = [run(objects) for _ in range(REPEATS)]
     name = f"{len(objects.found.table):,} objects, again"
-    report(name, again, [plain(python) for _ in range(REPEATS)])
+    report(name, again, [timing.once(python) for _ in range(REPEATS)])
 
 
 def watch_memory(viewer, widget, pixels, runs=100):

@@ -92,6 +92,10 @@ class Classifier:
         """The labels of the populations that have this role."""
         return {population.label for population in self.populations if population.role == role}
 
+    def nearest(self, level: np.ndarray) -> int:
+        """The index of the population whose level is nearest to this one."""
+        return int(np.square(self.levels - level).sum(1).argmin())
+
     @cached_property
     def levels(self) -> np.ndarray:
         """(population, plane)."""

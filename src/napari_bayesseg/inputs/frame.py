@@ -113,7 +113,9 @@ class Frame:
 def _in_runs(filled: np.ndarray) -> np.ndarray:
     """The pixels with the fill's value that lie in a run of three, which noise rarely makes."""
     found = np.zeros_like(filled)
-    for axis in (1, 2) if filled.any() else ():
+    if not filled.any():
+        return found
+    for axis in (1, 2):
         (first, second), (start, end) = shifted(axis), shifted(axis, 2)
         run = filled[start] & filled[second][first] & filled[end]
         for part in (found[start], found[second][first], found[end]):

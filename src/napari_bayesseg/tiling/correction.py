@@ -91,10 +91,14 @@ class Correction:
         return replace(self, response=np.array([np.ones(len(ground)), self.field.level - ground]))
 
 
+def bright_lean(field: FlatField, preprocessor: Preprocessor) -> float:
+    """How surely edges lead from the commonest level to a brighter one, or below 0 to a darker."""
+    return float(np.sign(preprocessor.brighter @ field.lean) * np.linalg.norm(field.lean))
+
+
 def rises(field: FlatField, preprocessor: Preprocessor) -> bool:
     """Whether a frame shows bright objects on a ground, whose level is then mere offset or haze."""
-    brighter = preprocessor.brighter @ field.lean > 0
-    return not preprocessor.rgb and bool(brighter and np.linalg.norm(field.lean) > RISING)
+    return not preprocessor.rgb and bright_lean(field, preprocessor) > RISING
 
 
 def estimate(frame: Frame, classifier: Classifier) -> Correction:
@@ -120,7 +124,7 @@ def estimate(frame: Frame, classifier: Classifier) -> Correction:
         return found.following(light, classifier)
     # Where classes nest, a frame may be so full of one, such as cytoplasm, that the rest rise.
     order = np.argsort(classifier.levels @ classifier.preprocessor.brighter)
-    nearest = np.square(classifier.levels - light.field.level).sum(1).argmin()
+    nearest = classifier.nearest(light.field.level)
     nested = not (isinstance(features, IntensityFeatures) and features.objects)
     if classifier.ground is None or (nested and nearest in order[1:-1]):
         return found

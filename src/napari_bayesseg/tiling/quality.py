@@ -11,7 +11,7 @@ from ..engine.sample import thin
 from ..inputs.source import Source
 from ..methods.mixture import Mixture, with_terms
 from ..preprocessing.flat_field import FlatField
-from .correction import rises
+from .correction import bright_lean, rises
 from .prediction import Predictor
 from .sampling import spread_boxes
 
@@ -81,9 +81,8 @@ def check(predictor: Predictor) -> Check:
 
 def _groundless(model: Classifier, field: FlatField) -> float:
     """How surely edges lead down from the commonest level, plus whether that is an object's."""
-    up = np.sign(model.preprocessor.brighter @ field.lean) * np.linalg.norm(field.lean)
-    commonest = model.populations[np.square(model.levels - field.level).sum(1).argmin()]
-    return max(_FLOODED * (commonest.role == "object") - 2 * float(up), 0)
+    flooded = model.populations[model.nearest(field.level)].role == "object"
+    return max(_FLOODED * flooded - 2 * bright_lean(field, model.preprocessor), 0)
 
 
 def signs(values: np.ndarray, mixture: Mixture, labels: np.ndarray, smooth: bool) -> np.ndarray:
