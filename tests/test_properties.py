@@ -259,8 +259,18 @@ def test_what_cannot_be_used_is_refused_before_any_labelling(image, keywords, me
     assert max(reached, default=0) < 0.5
 
 
-@pytest.mark.parametrize("method", ["hmrf", "auto"])
+TOO_FINE = pytest.mark.xfail(strict=True, reason="the steps are finer than a class's least spread")
+
+
+@pytest.mark.parametrize("method", ["hmrf", pytest.param("auto", marks=TOO_FINE)])
 def test_the_most_classes_are_allowed(rng, method):
+    truth = 1 + np.arange(16 * MAX_CLASSES)[None].repeat(32, 0) // 16
+    result = bs.segment(steps(rng, truth, 0.05), method=method, n_classes=MAX_CLASSES)
+    assert wrong(result.labels, truth) < 0.01
+
+
+@pytest.mark.parametrize("method", ["hmrf", "auto"])
+def test_the_most_classes_are_found_in_two_channels(rng, method):
     truth = 1 + np.arange(16 * MAX_CLASSES)[None].repeat(32, 0) // 16
     image = [steps(rng, levels, 0.05) for levels in divmod(truth - 1, 6)]
     result = bs.segment(np.array(image), axes="CYX", method=method, n_classes=MAX_CLASSES)
